@@ -1,0 +1,56 @@
+// Package config defines crdsync's config file: its types, defaults,
+// validation and JSON Schema.
+//
+// The doc tag of a field is its description in the schema.
+package config
+
+import "time"
+
+// Config is one cluster's config file.
+type Config struct {
+	Namespace string        `yaml:"namespace" doc:"The namespace that holds the inventory. It is created if missing."`
+	Interval  time.Duration `yaml:"interval" doc:"The time between polls of a source."`
+	Timeout   time.Duration `yaml:"timeout" doc:"The time for one sync of one source, not counting a migration that makes progress."`
+	Limits    Limits        `yaml:"limits" doc:"What one revision of a source may cost."`
+	// Sources have the file's defaults applied, and absolute paths.
+	Sources []Source `yaml:"sources" doc:"Where the CRDs come from."`
+}
+
+// Limits bound what one revision of a source may cost.
+type Limits struct {
+	Download     Size          `yaml:"download" doc:"The most bytes to download."`
+	Unpacked     Size          `yaml:"unpacked" doc:"The most bytes to unpack or check out."`
+	Files        int           `yaml:"files" doc:"The most files to unpack or check out."`
+	RenderTime   time.Duration `yaml:"renderTime" doc:"The longest that a render may take."`
+	RenderMemory Size          `yaml:"renderMemory" doc:"The most memory that a render may use."`
+}
+
+// DefaultNamespace holds the inventory unless the config names another.
+const DefaultNamespace = "crdsync-system"
+
+// Default returns the config of an empty file.
+func Default() *Config {
+	return &Config{
+		Namespace: DefaultNamespace,
+		Interval:  5 * time.Minute,
+		Timeout:   10 * time.Minute,
+		Limits: Limits{
+			Download:     512 << 20,
+			Unpacked:     1 << 30,
+			Files:        100_000,
+			RenderTime:   time.Minute,
+			RenderMemory: 448 << 20,
+		},
+	}
+}
+
+// NewSource returns a source with every default set, and no name or locator.
+func (c *Config) NewSource() Source {
+	return Source{
+		Interval:         c.Interval,
+		Timeout:          c.Timeout,
+		ReleaseNamespace: "default",
+		PruneAfter:       24 * time.Hour,
+		PruneLimit:       10,
+	}
+}

@@ -1,0 +1,186 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A config of a thousand sources with inline values is well under this.
+const maxFileSize Size = 8 << 20
+
+// document is the file as it is written, before defaults reach the sources.
+type document struct {
+	Config   `yaml:",inline"`
+	Defaults Source `yaml:"defaults" doc:"Keys for every source that does not set them."`
+	Schema   string `yaml:"$schema" doc:"The JSON Schema for editors. crdsync ignores it."`
+}
+
+// Load reads and validates a config file.
+func Load(file string) (*Config, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w; name it with -c", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, int64(maxFileSize)+1))
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w", err)
+	}
+	return Parse(data, file)
+}
+
+// Parse decodes and validates a config in YAML or JSON. Errors name file, and
+// relative paths start at its folder.
+func Parse(data []byte, file string) (*Config, error) {
+	if len(data) > int(maxFileSize) {
+		return nil, fmt.Errorf("%s is larger than %s; move large values to valuesFiles", file, maxFileSize)
+	}
+	root, err := parseDocument(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(file))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+
+	d := &decoder{lines: map[string]int{}}
+	cfg := d.decodeDocument(root)
+	if len(d.problems) == 0 {
+		for i := range cfg.Sources {
+			cfg.Sources[i].normalize(dir)
+		}
+		d.problems = cfg.problems()
+	}
+	if len(d.problems) > 0 {
+		return nil, d.describe(file)
+	}
+	return cfg, nil
+}
+
+// parseDocument returns the one YAML document in data that has content.
+func parseDocument(data []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		switch err := parser.Decode(&doc); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, errors.New(`the file is empty; list the sources under "sources", or write "sources: []"`)
+		case errors.Is(err, io.EOF):
+			return expand(root)
+		case err != nil:
+			return nil, fmt.Errorf("not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), syntaxHint(err))
+		case isNull(doc.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second YAML document begins; a config is one document", doc.Content[0].Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func syntaxHint(err error) string {
+	switch message := err.Error(); {
+	case strings.Contains(message, "alphabetic or numeric"), strings.Contains(message, "unknown anchor"),
+		strings.Contains(message, "comment or line break"):
+		return "; put quotes around a value that begins with * or >"
+	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
+		return "; indent with spaces, not tabs, and put quotes around a value that begins with a symbol"
+	}
+	return ""
+}
+
+func (d *decoder) decodeDocument(root *yaml.Node) *Config {
+	doc := document{Config: *Default()}
+	sources := takeKey(root, "sources")
+	d.decode(root, reflect.ValueOf(&doc).Elem(), "")
+	cfg := &doc.Config
+
+	defaults := takeKey(root, "defaults")
+	if doc.Defaults.Name != "" || len(doc.Defaults.locators()) > 0 {
+		d.fail("defaults", "a name or a locator cannot be a default; set it on each source")
+	}
+	if len(d.problems) > 0 {
+		return cfg
+	}
+	if sources == nil {
+		d.fail("", `"sources" is missing; list the sources under it, or write "sources: []"`)
+		return cfg
+	}
+	d.lines["sources"] = sources.Line
+	if isNull(sources) || !d.expect(sources, yaml.SequenceNode, "sources") {
+		return cfg
+	}
+	for i, node := range sources.Content {
+		src := cfg.NewSource()
+		if defaults != nil && node.Kind == yaml.MappingNode {
+			node = withDefaults(node, defaults)
+		}
+		d.decode(node, reflect.ValueOf(&src).Elem(), fmt.Sprintf("sources[%d]", i))
+		cfg.Sources = append(cfg.Sources, src)
+	}
+	return cfg
+}
+
+// normalize makes paths absolute, and lowers the case of globs, since no CRD
+// name has capitals.
+func (s *Source) normalize(dir string) {
+	var paths []*string
+	for i := range s.ValuesFiles {
+		paths = append(paths, &s.ValuesFiles[i])
+	}
+	if s.Local != nil {
+		paths = append(paths, &s.Local.Path)
+	}
+	if s.Follow != nil {
+		paths = append(paths, &s.Follow.Path)
+	}
+	if s.Auth != nil {
+		paths = append(paths, &s.Auth.Dir)
+	}
+	if s.Verify != nil {
+		paths = append(paths, &s.Verify.CosignKey, &s.Verify.HelmKeyring, &s.Verify.GitKeys)
+	}
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(dir, *path)
+		}
+	}
+	for _, globs := range [][]string{s.Include, s.Exclude, s.Adopt} {
+		for i := range globs {
+			globs[i] = strings.ToLower(globs[i])
+		}
+	}
+	for i := range s.Patches {
+		s.Patches[i].Target.Name = strings.ToLower(s.Patches[i].Target.Name)
+	}
+	for i, allow := range s.Allow {
+		s.Allow[i].Code, s.Allow[i].CRD = canonicalCode(string(allow.Code)), strings.ToLower(allow.CRD)
+	}
+}
+
+// Add validates a source that does not come from a file, and appends it.
+// Relative paths start at the working directory.
+func (c *Config) Add(src Source) error {
+	dir, err := os.Getwd()
+	if err != nil {
+		return fmt.Errorf("finding the working directory: %w", err)
+	}
+	src.normalize(dir)
+	var errs []error
+	for _, p := range src.problems() {
+		errs = append(errs, errors.New(p.String()))
+	}
+	if len(errs) == 0 {
+		c.Sources = append(c.Sources, src)
+	}
+	return errors.Join(errs...)
+}
