@@ -1,0 +1,140 @@
+package helm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chartutil"
+
+	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+)
+
+// Each guess costs a render.
+const maxGuesses = 8
+
+var (
+	valueReference = regexp.MustCompile(`\.Values\.([\w.]+)`)
+	packedCRDs     = regexp.MustCompile(`(?i)crd.*\.(tar|tgz|gz|bz2|xz|zst|zip)$`)
+)
+
+// Advise says what would make a chart that yields no CRDs yield some, or "".
+// It names a value only after it has seen that the value works.
+func (r Renderer) Advise(t *tree.Tree, name string, release Release) string {
+	l := loader{Renderer: r, origins: map[*chart.File]string{}}
+	c, err := l.load(t, name, 0)
+	if err != nil {
+		return ""
+	}
+	values, err := chartutil.CoalesceValues(c, release.Values)
+	if err != nil {
+		return ""
+	}
+	guesses := likelySwitches(c, values)
+	for _, guess := range guesses[:min(len(guesses), maxGuesses)] {
+		now, _ := values.PathValue(guess) // A switch that is not set is off.
+		flipped, trial := now != true, release
+		trial.Values = MergeValues(release.Values, nest(guess, flipped))
+		output, err := r.Render(t, name, trial)
+		if err == nil && slices.ContainsFunc(output.Files, func(f File) bool { return crd.InText(f.Text) }) {
+			return fmt.Sprintf("set the value %s=%t", guess, flipped)
+		}
+	}
+	if files := filesWithCRDs(c); len(files) > 0 {
+		return fmt.Sprintf("no template emits those in %s; set path to %s", l.origins[files[0]], path.Dir(l.origins[files[0]]))
+	}
+	for _, origin := range slices.Sorted(maps.Values(l.origins)) {
+		if packedCRDs.MatchString(origin) {
+			return fmt.Sprintf("they seem to be packed in %s for a Job to apply; use a source that has them as manifests", origin)
+		}
+	}
+	return ""
+}
+
+// likelySwitches returns the paths of the values that may turn CRDs on, likeliest first.
+func likelySwitches(c *chart.Chart, values chartutil.Values) []string {
+	guesses := slices.DeleteFunc(booleans(values, ""), func(name string) bool { return !mentionsCRDs(name) })
+	guesses = append(guesses, switchesNearCRDs(c, "")...)
+	guesses = slices.DeleteFunc(guesses, func(name string) bool {
+		_, notTable := values.Table(name)
+		value, _ := values.PathValue(name)
+		_, isBool := value.(bool)
+		return notTable == nil || value != nil && !isBool
+	})
+	rank := func(name string) int {
+		rank := strings.Count(name, ".")
+		if value, _ := values.PathValue(name); value != false {
+			rank += 100
+		}
+		if !mentionsCRDs(name) {
+			rank += 10
+		}
+		return rank
+	}
+	slices.SortFunc(guesses, func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) })
+	return slices.Compact(guesses)
+}
+
+func mentionsCRDs(name string) bool {
+	name = strings.ToLower(name)
+	return strings.Contains(name, "crd") || strings.Contains(name, "customresource")
+}
+
+func booleans(values map[string]any, prefix string) []string {
+	var names []string
+	for key, value := range values {
+		switch value := value.(type) {
+		case bool:
+			names = append(names, prefix+key)
+		case map[string]any:
+			names = append(names, booleans(value, prefix+key+".")...)
+		}
+	}
+	return names
+}
+
+// switchesNearCRDs returns the values that templates with CRDs read, and the
+// conditions and tags of the subcharts that have CRDs.
+func switchesNearCRDs(c *chart.Chart, prefix string) []string {
+	var names []string
+	for _, f := range c.Templates {
+		if crd.InText(f.Data) {
+			for _, match := range valueReference.FindAllSubmatch(f.Data, -1) {
+				names = append(names, prefix+string(match[1]))
+			}
+		}
+	}
+	for _, wanted := range c.Metadata.Dependencies {
+		i := slices.IndexFunc(c.Dependencies(), func(sub *chart.Chart) bool { return sub.Name() == wanted.Name })
+		if i < 0 || !hasCRDs(c.Dependencies()[i]) {
+			continue
+		}
+		names = append(names, switchesNearCRDs(c.Dependencies()[i], prefix+cmp.Or(wanted.Alias, wanted.Name)+".")...)
+		for _, condition := range strings.FieldsFunc(wanted.Condition, func(r rune) bool { return r == ',' || r == ' ' }) {
+			names = append(names, prefix+condition)
+		}
+		for _, tag := range wanted.Tags {
+			names = append(names, "tags."+tag)
+		}
+	}
+	return names
+}
+
+func hasCRDs(c *chart.Chart) bool {
+	return slices.ContainsFunc(slices.Concat(c.Templates, c.Files), func(f *chart.File) bool { return crd.InText(f.Data) }) ||
+		slices.ContainsFunc(c.Dependencies(), hasCRDs)
+}
+
+func nest(name string, value any) map[string]any {
+	key, rest, deeper := strings.Cut(name, ".")
+	if deeper {
+		value = nest(rest, value)
+	}
+	return map[string]any{key: value}
+}

@@ -1,0 +1,131 @@
+package helm
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v3/pkg/engine"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+)
+
+// Renderer renders charts.
+type Renderer struct {
+	Limits config.Limits
+	// FetchChart returns the folder of a chart from a repository.
+	FetchChart func(repo, name, version string) (*tree.Tree, error)
+}
+
+// Release is what a chart is rendered for.
+type Release struct {
+	Name, Namespace string
+	KubeVersion     string
+	// APIVersions are added to the built-in ones.
+	APIVersions []string
+	Values      map[string]any
+}
+
+// Output is what `helm template --include-crds` would print.
+type Output struct {
+	Name, Version string
+	Files         []File
+	// Excused is the first failure of a template that holds no CRD.
+	Excused error
+}
+
+// File is the content of a file in crds/, or the output of a template.
+type File struct {
+	Name   string
+	Text   []byte
+	Static bool
+}
+
+// prepared is a chart without its disabled subcharts, ready for the engine.
+type prepared struct {
+	chart        *chart.Chart
+	origins      map[*chart.File]string
+	release      Release
+	capabilities *chartutil.Capabilities
+}
+
+// Render renders the chart folder or archive of the given name.
+func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, error) {
+	p, err := r.prepare(t, name, release)
+	if err != nil {
+		return nil, err
+	}
+	output := &Output{Name: p.chart.Name(), Version: p.chart.Metadata.Version}
+	for _, object := range p.chart.CRDObjects() {
+		output.Files = append(output.Files, File{Name: p.origins[object.File], Text: object.File.Data, Static: true})
+	}
+	rendered, err := p.execute()
+	if err != nil {
+		output.Excused = p.conceal(err)
+		if rendered, err = p.executeWithout(err); err != nil {
+			return nil, p.conceal(err)
+		}
+	}
+	templates := templatesOf(p.chart)
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		if !strings.HasSuffix(name, "NOTES.txt") {
+			output.Files = append(output.Files, File{Name: p.origins[templates[name].file], Text: []byte(rendered[name])})
+		}
+	}
+	return output, nil
+}
+
+func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared, error) {
+	l := loader{Renderer: r, origins: map[*chart.File]string{}}
+	c, err := l.load(t, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	if c.Metadata.Type == "library" {
+		return nil, fmt.Errorf("%s is a library chart, which renders nothing; use a chart that depends on it", c.Name())
+	}
+	caps, err := capabilities(release.KubeVersion, release.APIVersions)
+	if err != nil {
+		return nil, err
+	}
+	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, caps.KubeVersion.Version) {
+		return nil, fmt.Errorf("the chart %s requires Kubernetes %s, not %s; use another version of it", c.Name(), wanted, caps.KubeVersion.Version)
+	}
+	if err := chartutil.ProcessDependenciesWithMerge(c, release.Values); err != nil {
+		return nil, fmt.Errorf("the values of %s: %w", c.Name(), err)
+	}
+	return &prepared{chart: c, origins: l.origins, release: release, capabilities: caps}, nil
+}
+
+// execute runs the templates on a new copy of the values, which they can change.
+func (p *prepared) execute() (map[string]string, error) {
+	const skipSchema = true // The validator follows file: and http: references.
+	options := chartutil.ReleaseOptions{Name: p.release.Name, Namespace: p.release.Namespace, Revision: 1, IsInstall: true}
+	values, err := chartutil.ToRenderValuesWithSchemaValidation(p.chart, p.release.Values, options, p.capabilities, skipSchema)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Render(p.chart, values)
+}
+
+type template struct {
+	chart *chart.Chart
+	file  *chart.File
+}
+
+// templatesOf returns every template by the name that the engine gives it.
+func templatesOf(c *chart.Chart) map[string]template {
+	templates := map[string]template{}
+	for _, sub := range c.Dependencies() {
+		maps.Copy(templates, templatesOf(sub))
+	}
+	for _, f := range c.Templates {
+		templates[path.Join(c.ChartFullPath(), f.Name)] = template{chart: c, file: f}
+	}
+	return templates
+}

@@ -1,0 +1,103 @@
+package helm
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+)
+
+// ParseValues reads a values file. Its errors never quote a value.
+func ParseValues(data []byte) (map[string]any, error) {
+	documents, err := yamldoc.ParseValues(data)
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]any{}
+	for _, document := range documents {
+		fields, ok := document.(map[string]any)
+		if !ok {
+			return nil, errors.New("values have to be a mapping, written as key: value")
+		}
+		values = MergeValues(values, fields)
+	}
+	return values, nil
+}
+
+// ReadValuesFile reads a values file that is in a source.
+func ReadValuesFile(t *tree.Tree, name string) (map[string]any, error) {
+	data, err := t.Read(name)
+	if err != nil {
+		return nil, fmt.Errorf("values file: %w", err)
+	}
+	values, err := ParseValues(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Show(name), err)
+	}
+	return values, nil
+}
+
+// MergeValues returns top laid over base, as Helm merges two values files.
+func MergeValues(base, top map[string]any) map[string]any {
+	merged := map[string]any{}
+	maps.Copy(merged, base)
+	for key, value := range top {
+		below, belowIsMap := merged[key].(map[string]any)
+		if above, ok := value.(map[string]any); ok && belowIsMap {
+			value = MergeValues(below, above)
+		}
+		merged[key] = value
+	}
+	return merged
+}
+
+// Shorter text is no credential, and hiding it would garble the message.
+const shortestSecret = 6
+
+// conceal takes the user's values out of an error, since `tpl` and `fail` can
+// quote them. Words that the chart's templates have too are no secret.
+func (p *prepared) conceal(err error) error {
+	message, texts := err.Error(), textsIn(p.release.Values)
+	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
+	for _, text := range texts {
+		quoted := strconv.Quote(text)
+		for _, form := range []string{text, quoted[1 : len(quoted)-1]} {
+			if len(text) >= shortestSecret && strings.Contains(message, form) && !p.mentions(text) {
+				message = strings.ReplaceAll(message, form, "***")
+			}
+		}
+	}
+	return errors.New(message)
+}
+
+func (p *prepared) mentions(text string) bool {
+	for name, t := range templatesOf(p.chart) {
+		if strings.Contains(name, text) || bytes.Contains(t.file.Data, []byte(text)) {
+			return true
+		}
+	}
+	return false
+}
+
+func textsIn(value any) []string {
+	var items []any
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case []any:
+		items = value
+	case map[string]any:
+		items = slices.Collect(maps.Values(value))
+	}
+	var texts []string
+	for _, item := range items {
+		texts = append(texts, textsIn(item)...)
+	}
+	return texts
+}

@@ -1,0 +1,162 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+)
+
+// job is one render, in the child.
+type job struct {
+	Request
+	source  *tree.Tree
+	patches []crd.Patch
+	remote  *remote
+	// name is Path as a name in source.
+	name string
+}
+
+func renderHere(req Request, fetch func(Need) (string, error)) (*Result, error) {
+	source, err := tree.Open(req.Root, "")
+	if err != nil {
+		return nil, err
+	}
+	patches, err := crd.ParsePatches(req.Patches)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(req.OutDir, 0o700); err != nil {
+		return nil, err
+	}
+	j := &job{
+		Request: req, source: source, patches: patches,
+		remote: &remote{fetch: fetch, trees: map[Need]*tree.Tree{}},
+		name:   path.Clean(filepath.ToSlash(req.Path)),
+	}
+	return j.run()
+}
+
+func (j *job) run() (*Result, error) {
+	produce, err := j.choose()
+	if err != nil {
+		return nil, err
+	}
+	c := newCollector(j, nil)
+	if err := c.finish(produce(c)); err != nil {
+		return nil, err
+	}
+	// A certificate that a template makes anew each time shows in a second render.
+	if bundles := c.unconfirmedBundles(); len(bundles) > 0 {
+		c = newCollector(j, bundles)
+		if err := c.finish(produce(c)); err != nil {
+			return nil, err
+		}
+	}
+	return c.result()
+}
+
+// choose decides by what is at the path how it is rendered.
+func (j *job) choose() (func(*collector) error, error) {
+	_, info, err := j.source.Resolve(j.name)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("path: %w", err)
+	case !info.IsDir() && helm.IsArchive(j.name), helm.IsChart(j.source, j.name):
+		return j.chart, nil
+	case !info.IsDir():
+		return j.manifest, nil
+	case kustomize.FileIn(j.source, j.name) != "":
+		return j.kustomization, nil
+	}
+	names, err := j.source.List(j.name)
+	if len(names) == 1 && helm.IsChart(j.source, path.Join(j.name, names[0])) {
+		j.name = path.Join(j.name, names[0])
+		return j.chart, nil
+	}
+	return j.manifests, err
+}
+
+func (j *job) helm() helm.Renderer {
+	return helm.Renderer{Limits: j.Limits, FetchChart: j.remote.chart}
+}
+
+func (j *job) chart(c *collector) error {
+	values, err := j.values()
+	if err != nil {
+		return err
+	}
+	release := helm.Release{Name: j.ReleaseName, Namespace: j.Namespace, KubeVersion: j.KubeVersion, Values: values}
+	output, err := j.helm().Render(j.source, j.name, release)
+	if err != nil {
+		return err
+	}
+	c.chartName, c.chartVersion = output.Name, output.Version
+	c.explainNone = func() error {
+		advice := j.helm().Advise(j.source, j.name, release)
+		if advice == "" && output.Excused != nil {
+			return output.Excused
+		} else if advice == "" {
+			advice = j.advisePath()
+		}
+		return fmt.Errorf("the chart %s yields %w with these values; %s", output.Name, ErrNoCRDs, advice)
+	}
+	for _, file := range output.Files {
+		c.addFile(origin{file: file.Name, static: file.Static, generated: !file.Static}, file.Text)
+	}
+	return nil
+}
+
+func (j *job) values() (map[string]any, error) {
+	var values map[string]any
+	for _, name := range j.ChartValuesFiles {
+		more, err := helm.ReadValuesFile(j.source, filepath.ToSlash(name))
+		if err != nil && (!j.IgnoreMissingValuesFiles || !errors.Is(err, fs.ErrNotExist)) {
+			return nil, err
+		}
+		values = helm.MergeValues(values, more)
+	}
+	return helm.MergeValues(values, j.Values), nil
+}
+
+func (j *job) kustomization(c *collector) error {
+	builder := kustomize.Builder{
+		Helm: j.helm(), KubeVersion: j.KubeVersion,
+		RemoteBases: j.RemoteBases, FetchGit: j.remote.git, FetchFile: j.remote.file,
+	}
+	c.explainNone = func() error {
+		return fmt.Errorf("%s yields %w; if they are in one of its helmCharts, set includeCRDs there; else %s", kustomize.FileIn(j.source, j.name), ErrNoCRDs, j.advisePath())
+	}
+	return builder.Build(j.source, j.name, func(r kustomize.Resource) {
+		c.addDocument(origin{file: r.File, static: r.Static, generated: true}, r.Document)
+	})
+}
+
+func (j *job) manifest(c *collector) error {
+	data, err := j.source.Read(j.name)
+	c.addFile(origin{file: j.name, named: true}, data)
+	return err
+}
+
+func (j *job) manifests(c *collector) error {
+	return j.source.Walk(j.name, j.Limits.Files, func(entry tree.Entry) error {
+		switch hidden := tree.IsHidden(entry.Name); {
+		case hidden && (entry.Info.IsDir() || entry.Err != nil):
+			return fs.SkipDir
+		case entry.Err != nil && path.Ext(entry.Name) == "":
+			return entry.Err // It may have been a folder of CRDs.
+		case entry.Info.IsDir() || !tree.IsManifest(entry.Name):
+			return nil
+		}
+		data, err := j.source.Read(entry.Name)
+		c.addFile(origin{file: entry.Name, advice: j.adviseOnTemplate}, data)
+		return err
+	})
+}

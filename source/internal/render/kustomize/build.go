@@ -1,0 +1,119 @@
+// Package kustomize builds kustomizations inside a confined folder. Whatever
+// one names on the network is fetched by the caller, never by kustomize.
+package kustomize
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+)
+
+// Builder builds kustomizations.
+type Builder struct {
+	// Helm and KubeVersion are for helmCharts.
+	Helm        helm.Renderer
+	KubeVersion string
+	// RemoteBases are the URL prefixes that FetchGit and FetchFile are called for.
+	RemoteBases []string
+	FetchGit    func(url, ref string) (*tree.Tree, error)
+	FetchFile   func(url string) ([]byte, error)
+}
+
+// Resource is one object of the output.
+type Resource struct {
+	File     string
+	Document any
+	// Static says that it is a CRD from a chart's crds/ folder.
+	Static bool
+}
+
+// FileIn returns the name of dir's kustomization file, or "".
+func FileIn(t *tree.Tree, dir string) string {
+	for _, base := range konfig.RecognizedKustomizationFileNames() {
+		if name := path.Join(dir, base); t.Has(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// Build passes each object that `kustomize build` would print to emit.
+// It replaces http.DefaultTransport, so it needs the process to itself.
+func (b Builder) Build(t *tree.Tree, dir string, emit func(Resource)) error {
+	files := &fileSystem{Builder: b, trees: []*tree.Tree{t}, links: map[string]string{}, made: map[string][]byte{}, origins: map[string]Resource{}}
+	// Any field that takes a file takes a URL too, which kustomize gets through this.
+	http.DefaultTransport = files
+	resources, err := krusty.MakeKustomizer(&krusty.Options{
+		Reorder:          krusty.ReorderOptionNone,
+		LoadRestrictions: types.LoadRestrictionsNone, // The file system keeps reads inside the source.
+		PluginConfig:     types.DisabledPluginConfig(),
+	}).Run(files, t.Abs(dir))
+	file := t.Show(FileIn(t, dir))
+	switch {
+	case files.refusal != nil:
+		return files.refusal
+	case err != nil:
+		return fmt.Errorf("%s: %w", file, files.explain(err))
+	}
+	for _, resource := range resources.Resources() {
+		document, err := yamldoc.FromNode(resource.YNode())
+		if err != nil && resource.GetKind() == "CustomResourceDefinition" {
+			return fmt.Errorf("%s: %s: %w", file, resource.GetName(), err)
+		} else if err != nil {
+			document = map[string]any{"kind": resource.GetKind()} // It is only counted.
+		}
+		origin := files.origins[resource.GetName()]
+		emit(Resource{File: cmp.Or(origin.File, file), Document: document, Static: origin.Static})
+	}
+	return nil
+}
+
+// explain rewrites kustomize's error in the source's terms.
+func (f *fileSystem) explain(err error) error {
+	message := err.Error()
+	if strings.Contains(message, "external plugins disabled") || strings.Contains(message, "--enable-helm") {
+		return errors.New("it uses a plugin, and a render runs none; commit the plugin's output, or use helmCharts for a chart")
+	}
+	for _, t := range f.trees {
+		message = strings.ReplaceAll(message, t.Dir+string(filepath.Separator), strings.TrimPrefix(t.Show(".")+"/", "./"))
+		message = strings.ReplaceAll(message, t.Dir, t.Show("."))
+	}
+	return errors.New(message)
+}
+
+// normalize checks a file as a manifest is checked, and hands its CRDs on as
+// JSON: kustomize reads scalars by YAML 1.2, unlike kubectl and Helm.
+func (f *fileSystem) normalize(data []byte, origin Resource) ([]byte, error) {
+	text := yamldoc.UTF8(data)
+	documents, err := yamldoc.Parse(text)
+	holdsCRD := crd.InText(text)
+	if err != nil && (holdsCRD || yamldoc.IsOverLimit(err)) {
+		return nil, fmt.Errorf("%s: %w", origin.File, err)
+	}
+	if !holdsCRD {
+		return text, nil
+	}
+	var out []byte
+	for _, document := range documents {
+		for object := range crd.Objects(document) {
+			if _, known := f.origins[object.Name()]; !known && object.IsCRD() && object.IsWhole() {
+				f.origins[object.Name()] = origin
+			}
+		}
+		out = append(yamldoc.AppendJSON(append(out, "---\n"...), document), '\n')
+	}
+	return out, nil
+}

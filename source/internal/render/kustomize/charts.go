@@ -1,0 +1,117 @@
+package kustomize
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+)
+
+// inflate renders an entry of helmCharts as `kustomize build --enable-helm` does.
+func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, entry types.HelmChart) ([]byte, error) {
+	holder, name, err := f.findChart(t, dir, k.HelmGlobals, entry)
+	if err != nil {
+		return nil, err
+	}
+	values, err := chartValues(t, dir, entry, holder, name)
+	if err != nil {
+		return nil, err
+	}
+	output, err := f.Helm.Render(holder, name, helm.Release{
+		Name:        cmp.Or(entry.ReleaseName, "release-name"),
+		Namespace:   cmp.Or(entry.Namespace, k.Namespace, "default"),
+		KubeVersion: cmp.Or(entry.KubeVersion, f.KubeVersion),
+		APIVersions: entry.ApiVersions,
+		Values:      values,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var manifests []byte
+	for _, file := range output.Files {
+		if file.Static && !entry.IncludeCRDs {
+			continue
+		}
+		if _, err := f.normalize(file.Text, Resource{File: file.Name, Static: file.Static}); err != nil {
+			return nil, err
+		}
+		manifests = appendObjects(manifests, file.Text, entry.SkipHooks)
+	}
+	return manifests, nil
+}
+
+// appendObjects appends the objects of checked text, which holds no CRD if it does not parse.
+func appendObjects(manifests, text []byte, skipHooks bool) []byte {
+	documents, _ := yamldoc.Parse(text)
+	for object := range crd.Objects(documents) {
+		if !skipHooks || !object.IsHook() {
+			manifests = append(object.AppendJSON(append(manifests, "---\n"...)), '\n')
+		}
+	}
+	return manifests
+}
+
+// findChart prefers a copy under chartHome to a download.
+func (f *fileSystem) findChart(t *tree.Tree, dir string, globals *types.HelmGlobals, entry types.HelmChart) (*tree.Tree, string, error) {
+	if entry.Name == "" {
+		return nil, "", errors.New("name is missing")
+	}
+	home := types.HelmDefaultHome
+	if globals != nil {
+		home = cmp.Or(globals.ChartHome, home)
+	}
+	if entry.Repo != "" && entry.Version != "" {
+		home = path.Join(home, entry.Name+"-"+entry.Version)
+	}
+	if name := join(dir, path.Join(home, entry.Name)); entry.Repo == "" || helm.IsChart(t, name) {
+		return t, name, nil
+	}
+	if !helm.IsRepository(entry.Repo) {
+		return nil, "", errors.New("repo has to be an https:// or oci:// URL")
+	}
+	anyVersion := "*"
+	if entry.Devel {
+		anyVersion = ">=0.0.0-0"
+	}
+	fetched, err := f.Helm.FetchChart(entry.Repo, entry.Name, cmp.Or(entry.Version, anyVersion))
+	return fetched, ".", err
+}
+
+func chartValues(t *tree.Tree, dir string, entry types.HelmChart, holder *tree.Tree, chart string) (values map[string]any, err error) {
+	switch defaults := path.Join(chart, "values.yaml"); {
+	case entry.ValuesFile != "":
+		values, err = helm.ReadValuesFile(t, join(dir, entry.ValuesFile))
+	case entry.ValuesMerge == "merge" && holder.Has(defaults):
+		values, err = helm.ReadValuesFile(holder, defaults)
+	}
+	if err != nil {
+		return nil, err
+	}
+	switch entry.ValuesMerge {
+	case "", "override":
+		values = helm.MergeValues(values, entry.ValuesInline)
+	case "merge":
+		values = helm.MergeValues(entry.ValuesInline, values)
+	case "replace":
+		if len(entry.ValuesInline) > 0 {
+			values = entry.ValuesInline
+		}
+	default:
+		return nil, fmt.Errorf("valuesMerge is %q, but has to be merge, override or replace", entry.ValuesMerge)
+	}
+	for _, name := range entry.AdditionalValuesFiles {
+		more, err := helm.ReadValuesFile(t, join(dir, name))
+		if err != nil {
+			return nil, err
+		}
+		values = helm.MergeValues(values, more)
+	}
+	return values, nil
+}
