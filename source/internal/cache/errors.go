@@ -1,0 +1,38 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+)
+
+type unwritableError struct {
+	dir   string
+	cause error
+}
+
+func (e *unwritableError) Error() string {
+	return fmt.Sprintf("cannot write to the cache folder %s: %v; make it writable and give it room, or name another with --cache-dir", e.dir, e.cause)
+}
+
+func (e *unwritableError) Unwrap() error { return e.cause }
+
+func (c *Cache) unwritable(cause error) error {
+	return &unwritableError{c.dir, cause}
+}
+
+// Explain says what to do about an error that comes from a full disk, and
+// returns any other unchanged. The disk can fill at any write to a workspace.
+func (c *Cache) Explain(err error) error {
+	if _, explained := errors.AsType[*unwritableError](err); err == nil || explained {
+		return err
+	}
+	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
+		// Only the text of an error comes back from a render's process.
+		if strings.Contains(err.Error(), full.Error()) {
+			return c.unwritable(err)
+		}
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+package credentials
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	dockerconfig "github.com/docker/cli/cli/config"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"helm.sh/helm/v3/pkg/helmpath"
+)
+
+// parseDockerConfig takes only the logins. A Secret may not name a credential
+// helper, which would be a program to run.
+func parseDockerConfig(current, legacy string) (map[string]authn.AuthConfig, error) {
+	var file struct {
+		Auths map[string]authn.AuthConfig `json:"auths"`
+	}
+	var err error
+	switch {
+	case current != "":
+		err = json.Unmarshal([]byte(current), &file)
+	case legacy != "":
+		err = json.Unmarshal([]byte(legacy), &file.Auths)
+	}
+	if err != nil {
+		return nil, errors.New(`its Docker config is not JSON like {"auths": {"HOST": {"auth": "BASE64"}}}`)
+	}
+	logins := map[string]authn.AuthConfig{}
+	for _, key := range slices.Sorted(maps.Keys(file.Auths)) {
+		logins[registryKey(key)] = file.Auths[key]
+	}
+	return logins, nil
+}
+
+// registryKey reduces a key of a Docker config to HOST or HOST/PATH.
+func registryKey(key string) string {
+	key = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(key), "https://"), "http://")
+	host, path, _ := strings.Cut(strings.TrimSuffix(key, "/"), "/")
+	if host == "docker.io" || host == "registry-1.docker.io" {
+		host = name.DefaultRegistry
+	}
+	if path == "" || path == "v1" || path == "v2" {
+		return host
+	}
+	return host + "/" + path
+}
+
+// Login is a login to a registry. The zero value is anonymous.
+type Login struct {
+	authn.AuthConfig
+	From string
+}
+
+// Login returns the login for a repository, which u and repo both name: the
+// one that was given or else one that the user saved.
+func (c Credentials) Login(ctx context.Context, u *url.URL, repo name.Repository) (Login, error) {
+	for key := registryKey(repo.Name()); key != ""; key = key[:max(strings.LastIndex(key, "/"), 0)] {
+		if login, ok := c.registries[key]; ok {
+			return Login{login, c.From}, nil
+		}
+	}
+	if c = c.At(u); c.Authorization() != "" {
+		return Login{authn.AuthConfig{Username: c.Username, Password: c.Password, RegistryToken: c.BearerToken}, c.From}, nil
+	}
+	// Neither library takes a context to a credential helper, which may wait for a person.
+	type result struct {
+		login Login
+		err   error
+	}
+	found := make(chan result, 1)
+	go func() {
+		login, err := helmLogin(repo.RegistryStr())
+		if err == nil && login.From == "" {
+			login, err = dockerLogin(ctx, repo)
+		}
+		found <- result{login, err}
+	}()
+	select {
+	case r := <-found:
+		return r.login, r.err
+	case <-ctx.Done():
+		return Login{}, fmt.Errorf("waiting for a saved login to %s: %w", repo.RegistryStr(), context.Cause(ctx))
+	}
+}
+
+func helmLogin(host string) (Login, error) {
+	path := cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json"))
+	file, err := os.Open(path)
+	if err != nil {
+		return Login{}, nil //nolint:nilerr // Helm has saved no login that this user may read.
+	}
+	defer file.Close()
+	saved, err := dockerconfig.LoadFromReader(file)
+	if err != nil {
+		return Login{}, fmt.Errorf("the saved logins in %s are not a Docker config; repair or remove the file", path)
+	}
+	if host == name.DefaultRegistry {
+		host = authn.DefaultAuthKey
+	}
+	auth, err := saved.GetAuthConfig(host)
+	if err != nil {
+		return Login{}, fmt.Errorf("asking the credential helper that %s names: %w", path, err)
+	}
+	login := authn.AuthConfig{Username: auth.Username, Password: auth.Password, IdentityToken: auth.IdentityToken, RegistryToken: auth.RegistryToken}
+	return savedLogin(login, fmt.Sprintf("Helm's saved login in %s (helm registry login or logout)", path)), nil
+}
+
+func dockerLogin(ctx context.Context, repo name.Repository) (Login, error) {
+	from := fmt.Sprintf("Docker's or Podman's saved login in %s (docker login or logout)", dockerConfigPath())
+	authenticator, err := authn.Resolve(ctx, authn.DefaultKeychain, repo)
+	if err != nil {
+		return Login{}, fmt.Errorf("reading %s: %w", from, err)
+	}
+	login, err := authn.Authorization(ctx, authenticator)
+	if err != nil {
+		return Login{}, fmt.Errorf("reading %s: %w", from, err)
+	}
+	return savedLogin(*login, from), nil
+}
+
+// dockerConfigPath returns the file that the default keychain reads.
+func dockerConfigPath() string {
+	home, _ := os.UserHomeDir()
+	docker := filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")), "config.json")
+	for _, path := range []string{
+		docker,
+		os.Getenv("REGISTRY_AUTH_FILE"),
+		filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "containers", "auth.json"),
+		filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "containers", "auth.json"),
+	} {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return docker
+}
+
+func savedLogin(login authn.AuthConfig, from string) Login {
+	if login == (authn.AuthConfig{}) {
+		return Login{}
+	}
+	return Login{login, from}
+}

@@ -1,0 +1,127 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/web"
+)
+
+// Refs are held in memory. This is over half a million of them.
+const maxRefsSize config.Size = 48 << 20
+
+// session is a conversation with git-upload-pack. go-git's own sessions hide
+// multi_ack unless a global is changed, and its SSH cannot be cancelled.
+type session struct {
+	refs *packp.AdvRefs
+	// exchange sends the one request for a pack, and returns the answer.
+	exchange func(request []byte) (io.Reader, error)
+	close    func()
+}
+
+func (r remote) connect(ctx context.Context) (*session, error) {
+	if r.url.Scheme == "ssh" {
+		return r.connectSSH(ctx)
+	}
+	return r.connectHTTP(ctx)
+}
+
+func (r remote) connectHTTP(ctx context.Context) (*session, error) {
+	address := r.url.JoinPath("info", "refs")
+	address.RawQuery = strings.TrimPrefix(address.RawQuery+"&service=git-upload-pack", "&")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	// Some servers speak the protocol only to an agent that begins like this.
+	r.env.UserAgent = "git/2.0 (" + r.env.UserAgent + ")"
+	client := r.env.Client()
+	defer client.Close()
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	refs, err := readRefs(resp.Body)
+	if err != nil {
+		return nil, err
+	}
+
+	// A repository that has moved redirects only the first request.
+	address = resp.Request.URL.JoinPath("..", "..", "git-upload-pack")
+	address.RawQuery = r.url.RawQuery
+	if address.Host != r.url.Host {
+		address.RawQuery = ""
+	}
+	s := &session{refs: refs, close: func() {}}
+	s.exchange = func(request []byte) (io.Reader, error) {
+		req, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(request))
+		if err != nil {
+			return nil, err
+		}
+		req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
+		req.Header.Set("Accept", "application/x-git-upload-pack-result")
+		s.close = client.Close
+		resp, err := client.Do(req) //nolint:bodyclose // s.close does.
+		if err != nil {
+			return nil, err
+		}
+		s.close = func() { _ = resp.Body.Close(); client.Close() }
+		return resp.Body, nil
+	}
+	return s, nil
+}
+
+var errNotGit = errors.New("the server does not speak Git's smart protocol there; check the URL and the credentials")
+
+func readRefs(answer io.Reader) (*packp.AdvRefs, error) {
+	refs := packp.NewAdvRefs()
+	limited := &io.LimitedReader{R: answer, N: int64(maxRefsSize)}
+	err := refs.Decode(limited)
+	_, garbled := errors.AsType[*packp.ErrUnexpectedData](err)
+	switch {
+	case limited.N == 0:
+		return nil, fmt.Errorf("its list of refs is larger than %s; fetch an archive of it with an http source", maxRefsSize)
+	case errors.Is(err, packp.ErrEmptyAdvRefs), err == nil && refs.IsEmpty():
+		return nil, errors.New("it has no commits")
+	case garbled, errors.Is(err, packp.ErrEmptyInput), errors.Is(err, pktline.ErrInvalidPktLen):
+		return nil, errNotGit // The library's error would quote the answer.
+	case err != nil:
+		return nil, fmt.Errorf("listing its refs: %w", err)
+	}
+	return refs, nil
+}
+
+// pack asks for a pack, and returns it as it arrives.
+func (s *session) pack(request *packp.UploadPackRequest, limit config.Size) (io.Reader, error) {
+	var message bytes.Buffer
+	if err := errors.Join(request.UploadRequest.Encode(&message), pktline.NewEncoder(&message).EncodeString("done\n")); err != nil {
+		return nil, err
+	}
+	answer, err := s.exchange(message.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	response := packp.NewUploadPackResponse(request)
+	if err := response.Decode(io.NopCloser(web.Limit(answer, limit))); err != nil {
+		return nil, fmt.Errorf("asking for the commit: %w", err)
+	}
+	switch {
+	case request.Capabilities.Supports(capability.Sideband64k):
+		return sideband.NewDemuxer(sideband.Sideband64k, response), nil
+	case request.Capabilities.Supports(capability.Sideband):
+		return sideband.NewDemuxer(sideband.Sideband, response), nil
+	}
+	return response, nil
+}

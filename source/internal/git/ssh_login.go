@@ -1,0 +1,157 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	sshconfig "github.com/kevinburke/ssh_config"
+	"github.com/skeema/knownhosts"
+	sshagent "github.com/xanzy/ssh-agent"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/crdsync/crdsync/source/internal/credentials"
+)
+
+// sshLogin is all that one SSH connection needs.
+type sshLogin struct {
+	address, user          string
+	signers                []ssh.Signer
+	hosts                  *knownhosts.HostKeyDB
+	signersFrom, hostsFrom string
+}
+
+func (r remote) sshLogin(ctx context.Context) (sshLogin, error) {
+	creds := r.env.Credentials.At(r.url)
+	r.env.Redactor.Hide(creds.Passphrase)
+	var login sshLogin
+	var err error
+	if len(creds.Identity) > 0 {
+		login, err = r.givenLogin(creds)
+	} else {
+		login, err = r.usersLogin(ctx)
+	}
+	if err != nil {
+		return sshLogin{}, err
+	}
+	if len(creds.KnownHosts) > 0 {
+		login.hostsFrom = "known_hosts of " + creds.From
+		login.hosts, err = r.parseKnownHosts(creds.KnownHosts)
+	} else {
+		login.hostsFrom = "~/.ssh/known_hosts"
+		login.hosts, err = usersKnownHosts()
+	}
+	if err != nil {
+		return sshLogin{}, fmt.Errorf("reading %s: %w", login.hostsFrom, err)
+	}
+	return login, nil
+}
+
+func (r remote) givenLogin(creds credentials.Credentials) (sshLogin, error) {
+	if len(creds.KnownHosts) == 0 {
+		return sshLogin{}, fmt.Errorf("%s has an identity but no known_hosts; add what ssh-keyscan %s prints", creds.From, r.url.Hostname())
+	}
+	signer, err := ssh.ParsePrivateKey(creds.Identity)
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
+		if signer, err = ssh.ParsePrivateKeyWithPassphrase(creds.Identity, []byte(creds.Passphrase)); err != nil {
+			return sshLogin{}, fmt.Errorf("the identity of %s is encrypted; put its passphrase under password", creds.From)
+		}
+	}
+	if err != nil {
+		return sshLogin{}, fmt.Errorf("the identity of %s is not an SSH private key", creds.From)
+	}
+	return sshLogin{
+		address:     net.JoinHostPort(r.url.Hostname(), cmp.Or(r.url.Port(), "22")),
+		user:        cmp.Or(r.url.User.Username(), "git"),
+		signers:     []ssh.Signer{signer},
+		signersFrom: creds.From,
+	}, nil
+}
+
+// usersLogin uses what ssh would: the host's settings, the agent, and the keys
+// in ~/.ssh that need no passphrase.
+func (r remote) usersLogin(ctx context.Context) (sshLogin, error) {
+	setting := usersSettings(r.url.Hostname())
+	login := sshLogin{
+		address:     net.JoinHostPort(cmp.Or(setting("HostName"), r.url.Hostname()), cmp.Or(r.url.Port(), setting("Port"), "22")),
+		user:        cmp.Or(r.url.User.Username(), setting("User"), "git"),
+		signersFrom: "the SSH agent or ~/.ssh",
+	}
+	login.signers = readKeys(setting("IdentityFile"))
+	if agent, conn, err := sshagent.New(); err == nil {
+		if conn != nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+		}
+		held, _ := agent.Signers() // An agent that fails is one that holds no key.
+		login.signers = append(login.signers, held...)
+	}
+	login.signers = append(login.signers, readKeys("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")...)
+	if len(login.signers) == 0 {
+		return sshLogin{}, errors.New("there is no SSH key for it; put identity and known_hosts in auth.secret or auth.dir, or run ssh-add")
+	}
+	return login, nil
+}
+
+func inHome(path string) string {
+	home, err := os.UserHomeDir()
+	if rest, ok := strings.CutPrefix(path, "~/"); ok && err == nil {
+		return filepath.Join(home, rest)
+	}
+	return path
+}
+
+// usersSettings returns a look-up in ~/.ssh/config, which finds nothing if the
+// file is missing or uses syntax that the parser lacks.
+func usersSettings(host string) func(key string) string {
+	text, _ := os.ReadFile(inHome("~/.ssh/config"))
+	settings, err := sshconfig.DecodeBytes(text)
+	return func(key string) string {
+		if err != nil {
+			return ""
+		}
+		value, _ := settings.Get(host, key)
+		return strings.ReplaceAll(value, "%h", host)
+	}
+}
+
+func readKeys(paths ...string) []ssh.Signer {
+	var signers []ssh.Signer
+	for _, path := range paths {
+		key, _ := os.ReadFile(inHome(path))
+		if signer, err := ssh.ParsePrivateKey(key); err == nil {
+			signers = append(signers, signer)
+		}
+	}
+	return signers
+}
+
+func usersKnownHosts() (*knownhosts.HostKeyDB, error) {
+	return knownhosts.NewDB(slices.DeleteFunc([]string{inHome("~/.ssh/known_hosts"), "/etc/ssh/ssh_known_hosts"}, func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	})...)
+}
+
+// parseKnownHosts goes through a file, which is all that the library reads.
+func (r remote) parseKnownHosts(text []byte) (*knownhosts.HostKeyDB, error) {
+	work, err := r.env.Cache.NewWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	defer work.Remove()
+	path := filepath.Join(work.Dir, "known_hosts")
+	if err := os.WriteFile(path, text, 0o600); err != nil {
+		return nil, err
+	}
+	hosts, err := knownhosts.NewDB(path)
+	if err != nil {
+		return nil, errors.New("its lines are not as ssh-keyscan prints them")
+	}
+	return hosts, nil
+}

@@ -1,0 +1,149 @@
+// Package local reads a file, folder or archive on disk.
+//
+// Resolving hashes the files in place. Fetching copies them and hashes the
+// copy, so what is rendered is what was hashed, whatever happens to the original.
+package local
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/suggest"
+	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+)
+
+var errChanged = errors.New("it changed while it was being read; try again")
+
+// Resolve hashes what a render of the locator may read.
+func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.Revision, error) {
+	const attempts = 5
+	for range attempts {
+		current, err := follow(locator.Path)
+		if err != nil {
+			return nil, err
+		}
+		rev, err := resolve(ctx, env, current, locator)
+		// Once a link is swapped, its old target is deleted, perhaps under our feet.
+		if after, _ := follow(locator.Path); after != current {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", locator.Path, err)
+		}
+		rev.Locator = "local:" + filepath.ToSlash(locator.Path)
+		// A chart's file is named after its version, and a locator is equal for all of them.
+		if name := ChartName(filepath.Join(current, fetch.Clean(locator.Inner))); name != "" {
+			rev.Locator = "local:chart/" + name
+		}
+		return rev, nil
+	}
+	return nil, fmt.Errorf("%s: %w", locator.Path, errChanged)
+}
+
+// follow returns where a path leads now. git-sync swaps a link in the path, and
+// a mounted ConfigMap swaps the link ..data inside it.
+func follow(path string) (string, error) {
+	if data, err := filepath.EvalSymlinks(filepath.Join(path, "..data")); err == nil {
+		return data, nil
+	}
+	current, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", notFound(path)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(current)
+}
+
+func notFound(path string) error {
+	missing := path
+	entries, err := os.ReadDir(filepath.Dir(missing))
+	for err != nil && missing != filepath.Dir(missing) {
+		missing = filepath.Dir(missing)
+		entries, err = os.ReadDir(filepath.Dir(missing))
+	}
+	var names []string
+	for _, entry := range entries {
+		if entry.Name() == filepath.Base(missing) {
+			return fmt.Errorf("%s is a link that leads nowhere", missing)
+		}
+		names = append(names, entry.Name())
+	}
+	if len(names) == 0 {
+		return fmt.Errorf("%s does not exist", path)
+	}
+	nearest := filepath.Join(filepath.Dir(missing), suggest.Nearest(filepath.Base(missing), names))
+	return fmt.Errorf("%s does not exist; did you mean %s?", path, nearest)
+}
+
+func resolve(ctx context.Context, env fetch.Env, current string, locator config.Local) (*fetch.Revision, error) {
+	info, err := os.Stat(current)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return resolveFolder(ctx, env, current, fetch.Clean(locator.Inner))
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is a pipe or a device, which cannot be read twice; save it to a file")
+	}
+	if err := archive.NewBudget(env.Limits).Spend(info.Size()); err != nil {
+		return nil, err
+	}
+	digest, err := hashFile(current, func(content io.Reader) error {
+		_, err := io.Copy(io.Discard, content)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &fetch.Revision{Digest: digest, Fetch: func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
+		copied, err := copyFile(current, into.Dir+".copy", digest)
+		if err != nil {
+			return fetch.Tree{}, fmt.Errorf("%s: %w", locator.Path, err)
+		}
+		defer copied.Close()
+		return fetch.Unpack(ctx, copied, filepath.Base(locator.Path), locator.Inner, into)
+	}}, nil
+}
+
+// hashFile returns the digest of what read takes from a file.
+func hashFile(path string, read func(io.Reader) error) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	err = read(io.TeeReader(file, sum))
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
+}
+
+func copyFile(from, to, digest string) (*os.File, error) {
+	copied, err := os.Create(to)
+	if err != nil {
+		return nil, err
+	}
+	got, err := hashFile(from, func(content io.Reader) error {
+		_, err := io.Copy(copied, content)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) || err == nil && got != digest {
+		err = errChanged
+	}
+	if err == nil {
+		_, err = copied.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, errors.Join(err, copied.Close())
+	}
+	return copied, nil
+}

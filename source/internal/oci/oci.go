@@ -1,0 +1,173 @@
+// Package oci fetches Helm charts and Flux artifacts from registries.
+package oci
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/version"
+)
+
+const (
+	chartLayer       = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+	legacyChartLayer = "application/tar+gzip"
+	provenanceLayer  = "application/vnd.cncf.helm.chart.provenance.v1.prov"
+	fluxLayer        = "application/vnd.cncf.flux.content.v1.tar+gzip"
+	titleAnnotation  = "org.opencontainers.image.title"
+
+	// A registry that pages without end has to be stopped somewhere.
+	maxTags = 500_000
+)
+
+var validTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+
+// Resolve finds the digest of a manifest, and downloads nothing. A locator that
+// has a digest needs no request, and its version is taken as given.
+func Resolve(ctx context.Context, env fetch.Env, locator config.OCI) (*fetch.Revision, error) {
+	repo, err := newRepository(env, locator.URL)
+	if err != nil {
+		return nil, err
+	}
+	defer repo.client.Close()
+	tag, digest := locator.Version, strings.ToLower(locator.Digest)
+	if digest == "" {
+		if tag, digest, err = repo.resolve(ctx, locator.Version); err != nil {
+			return nil, err
+		}
+	}
+	return &fetch.Revision{
+		Version: tag,
+		Digest:  digest,
+		Locator: repo.String(),
+		Fetch: func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
+			session := *repo // A revision may be fetched by several goroutines.
+			defer session.client.Close()
+			return session.fetch(ctx, config.OCI{Version: tag, Digest: digest, Path: locator.Path}, into)
+		},
+	}, nil
+}
+
+func (r *repository) resolve(ctx context.Context, want string) (tag, digest string, err error) {
+	if err := r.connect(ctx); err != nil {
+		return "", "", err
+	}
+	// An exact tag needs no list, which is long, and which some registries forbid.
+	if tag = strings.ReplaceAll(want, "+", "_"); validTag.MatchString(tag) {
+		digest, err = r.digestOf(ctx, tag)
+		if err == nil {
+			return tag, digest, nil
+		}
+		if code := statusOf(err); code != http.StatusNotFound && code != http.StatusForbidden {
+			return "", "", r.explain(err)
+		}
+	}
+	tags, err := r.tags(ctx)
+	if err != nil {
+		return "", "", r.explain(err)
+	}
+	if tag, err = version.Select(want, tags); err == nil {
+		digest, err = r.digestOf(ctx, tag)
+	}
+	if err != nil {
+		return "", "", r.explain(err)
+	}
+	return tag, digest, nil
+}
+
+func (r *repository) digestOf(ctx context.Context, tag string) (string, error) {
+	head, err := remote.Head(r.name.Tag(tag), r.options(ctx)...)
+	if err == nil {
+		return head.Digest.String(), nil
+	}
+	if code := statusOf(err); code != 0 && code != http.StatusMethodNotAllowed {
+		return "", err
+	}
+	// Not every registry gives the digest in answer to HEAD.
+	found, err := remote.Get(r.name.Tag(tag), r.options(ctx)...)
+	if err != nil {
+		return "", err
+	}
+	return found.Digest.String(), nil
+}
+
+// tags returns every page of the list or an error, since a part of it could
+// pick an old version.
+func (r *repository) tags(ctx context.Context) ([]string, error) {
+	puller, err := remote.NewPuller(r.options(ctx)...)
+	if err != nil {
+		return nil, err
+	}
+	pages, err := puller.Lister(ctx, r.name)
+	if err != nil {
+		return nil, err
+	}
+	var tags []string
+	for listed := 0; pages.HasNext(); {
+		page, err := pages.Next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		const leastPerPage = 50
+		if listed += max(len(page.Tags), leastPerPage); listed > maxTags {
+			return nil, fmt.Errorf("it lists more than %d tags; name an exact version", maxTags)
+		}
+		tags = append(tags, slices.DeleteFunc(page.Tags, func(tag string) bool { return strings.HasPrefix(tag, "sha256-") })...)
+	}
+	return tags, nil
+}
+
+func (r *repository) fetch(ctx context.Context, at config.OCI, into archive.Folder) (fetch.Tree, error) {
+	if err := r.connect(ctx); err != nil {
+		return fetch.Tree{}, err
+	}
+	manifest, err := r.manifest(ctx, r.name.Digest(at.Digest))
+	if err != nil {
+		return fetch.Tree{}, err
+	}
+	layer, ok := contentLayer(manifest)
+	if !ok {
+		return fetch.Tree{}, fmt.Errorf("%s@%s is neither a Helm chart nor a Flux artifact; check that the URL does not name a container image", r, at.Digest)
+	}
+	if err := r.verify(ctx, at, manifest, layer); err != nil {
+		return fetch.Tree{}, fmt.Errorf("verifying %s@%s: %w", r, at.Digest, err)
+	}
+	blob, err := r.open(ctx, layer)
+	if err != nil {
+		return fetch.Tree{}, err
+	}
+	defer blob.Close()
+	return fetch.Unpack(ctx, blob, cmp.Or(layer.Annotations[titleAnnotation], path.Base(r.url.Path)), at.Path, into)
+}
+
+// contentLayer chooses by media type, since layers come in any order. Other
+// tools than Helm and Flux push their one layer under a type of their own.
+func contentLayer(manifest *v1.Manifest) (v1.Descriptor, bool) {
+	if layer, ok := layerOfType(manifest, chartLayer, legacyChartLayer, fluxLayer); ok {
+		return layer, true
+	}
+	if len(manifest.Layers) == 1 {
+		return manifest.Layers[0], true
+	}
+	return v1.Descriptor{}, false
+}
+
+func layerOfType(manifest *v1.Manifest, mediaTypes ...string) (v1.Descriptor, bool) {
+	for _, layer := range manifest.Layers {
+		if slices.Contains(mediaTypes, string(layer.MediaType)) {
+			return layer, true
+		}
+	}
+	return v1.Descriptor{}, false
+}

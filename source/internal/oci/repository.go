@@ -1,0 +1,173 @@
+package oci
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/verify"
+	"github.com/crdsync/crdsync/source/internal/web"
+)
+
+// The distribution spec lets registries refuse larger manifests.
+const maxManifestSize = 4 << 20
+
+// repository is a session with one repository of a registry.
+type repository struct {
+	env    fetch.Env
+	url    *url.URL
+	name   name.Repository
+	client *web.Client
+
+	// Set by connect.
+	loginFrom string
+	// A broken credential helper matters only if the registry wants a login.
+	loginErr error
+	session  http.RoundTripper
+}
+
+func newRepository(env fetch.Env, address string) (*repository, error) {
+	u, err := fetch.ParseURL(strings.TrimRight(address, "/"))
+	if err != nil {
+		return nil, err
+	}
+	var options []name.Option
+	if env.Insecure || isLoopback(u) {
+		options = append(options, name.Insecure)
+	}
+	// Parsed apart, or a host without a dot would be taken for a user of Docker Hub.
+	registry, err := name.NewRegistry(u.Host, options...)
+	if _, pathErr := name.NewRepository("registry.invalid" + u.Path); err != nil || pathErr != nil {
+		return nil, fmt.Errorf("%s is not a repository; write oci://HOST/PATH in lower case, with no tag", credentials.Display(u))
+	}
+	return &repository{env: env, url: u, name: registry.Repo(strings.TrimPrefix(u.Path, "/")), client: env.Client()}, nil
+}
+
+func isLoopback(u *url.URL) bool {
+	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+}
+
+func (r *repository) String() string { return credentials.Display(r.url) }
+
+// connect logs in, unless that is done.
+func (r *repository) connect(ctx context.Context) error {
+	if r.session != nil {
+		return nil
+	}
+	login, loginErr := r.env.Credentials.Login(ctx, r.url, r.name)
+	r.loginFrom, r.loginErr = login.From, loginErr
+	r.env.Redactor.HideLogin(login.AuthConfig)
+	authenticator := authn.Anonymous
+	if login.From != "" {
+		authenticator = authn.FromConfig(login.AuthConfig)
+	}
+	session, err := transport.NewWithContext(ctx, r.name.Registry, authenticator, web.RoundTripperFunc(r.send), []string{r.name.Scope(transport.PullScope)})
+	if err != nil {
+		return r.explain(err)
+	}
+	r.session = session
+	return nil
+}
+
+// send stops the library from falling back to plain HTTP, as it would by itself
+// for any private address.
+func (r *repository) send(req *http.Request) (*http.Response, error) {
+	if req.URL.Scheme != "https" && !r.env.Insecure && !isLoopback(req.URL) {
+		return nil, errors.New("plain HTTP to a registry needs insecure: true")
+	}
+	resp, err := r.client.RoundTrip(req)
+	if err == nil && resp.StatusCode >= http.StatusBadRequest {
+		// The library quotes the body in its errors, and a server may echo a credential there.
+		_ = resp.Body.Close()
+		resp.Body = http.NoBody
+	}
+	return resp, err
+}
+
+func (r *repository) options(ctx context.Context) []remote.Option {
+	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(r.session)}
+}
+
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		return refusal.StatusCode
+	}
+	return 0
+}
+
+func (r *repository) explain(err error) error {
+	code := statusOf(err)
+	switch {
+	case code == 0 && strings.Contains(err.Error(), "HTTP response to HTTPS client") && !r.env.Insecure && !isLoopback(r.url):
+		return fmt.Errorf("%s speaks plain HTTP, which needs insecure: true", r)
+	case code == 0:
+		return fmt.Errorf("%s: %w", r, err)
+	}
+	refusal := &web.StatusError{URL: r.String(), Code: code, CredentialsFrom: r.loginFrom, NotSentFrom: r.env.Credentials.From}
+	if r.loginErr != nil {
+		return fmt.Errorf("%w (no saved login was sent: %w)", refusal, r.loginErr)
+	}
+	return refusal
+}
+
+// manifest returns the manifest under a tag or digest. The library checks a digest.
+func (r *repository) manifest(ctx context.Context, ref name.Reference) (*v1.Manifest, error) {
+	found, err := remote.Get(ref, r.options(ctx)...)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	if len(found.Manifest) > maxManifestSize {
+		return nil, fmt.Errorf("%s: the manifest %s is larger than registries allow", r, ref.Identifier())
+	}
+	manifest, err := v1.ParseManifest(bytes.NewReader(found.Manifest))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s is not a manifest: %w", r, ref.Identifier(), err)
+	}
+	return manifest, nil
+}
+
+// open returns a layer, from the cache if it is there.
+func (r *repository) open(ctx context.Context, layer v1.Descriptor) (*os.File, error) {
+	digest := layer.Digest.String()
+	if blob, err := r.env.Cache.Open(digest); err == nil {
+		return blob, nil
+	}
+	remoteLayer, err := remote.Layer(r.name.Digest(digest), r.options(ctx)...)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	content, err := remoteLayer.Compressed()
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	defer content.Close()
+	if _, err := r.env.Cache.Put(content); err != nil {
+		return nil, r.explain(err)
+	}
+	return r.env.Cache.Open(digest)
+}
+
+// readSignature returns a layer that holds a signature.
+func (r *repository) readSignature(ctx context.Context, layer v1.Descriptor) ([]byte, error) {
+	blob, err := r.open(ctx, layer)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	return io.ReadAll(io.LimitReader(blob, verify.MaxSignatureSize))
+}

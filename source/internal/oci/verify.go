@@ -1,0 +1,99 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/verify"
+	"github.com/crdsync/crdsync/source/internal/web"
+)
+
+const (
+	payloadLayer        = "application/vnd.dev.cosign.simplesigning.v1+json"
+	bundleLayerPrefix   = "application/vnd.dev.sigstore.bundle"
+	signatureAnnotation = "dev.cosignproject.cosign/signature"
+)
+
+func (r *repository) verify(ctx context.Context, at config.OCI, manifest *v1.Manifest, content v1.Descriptor) error {
+	if r.env.Keys.Cosign != nil {
+		if err := r.verifyCosign(ctx, at.Digest); err != nil {
+			return err
+		}
+	}
+	if r.env.Keys.Helm == nil {
+		return nil
+	}
+	layer, ok := layerOfType(manifest, provenanceLayer)
+	if !ok {
+		return errors.New("it has no provenance layer, which verify.helmKeyring demands; push it with its .prov file")
+	}
+	provenance, err := r.readSignature(ctx, layer)
+	if err != nil {
+		return err
+	}
+	chart := verify.Chart{Digest: content.Digest.String()}
+	// A tag like latest or 1.2 claims no version.
+	if _, err := semver.StrictNewVersion(strings.ReplaceAll(strings.TrimPrefix(at.Version, "v"), "_", "+")); err == nil {
+		chart.Version = at.Version
+	}
+	return verify.Provenance(r.env.Keys.Helm, provenance, chart)
+}
+
+// verifyCosign looks for one good signature, first under the tag that cosign 2
+// uses and then among the referrers, where cosign 3 puts it.
+func (r *repository) verifyCosign(ctx context.Context, digest string) error {
+	verdict := errors.New("it has no cosign signature, which verify.cosignKey demands")
+	signedIn := func(ref name.Reference) bool {
+		manifest, err := r.manifest(ctx, ref)
+		if err != nil {
+			if !web.IsNotFound(err) {
+				verdict = err
+			}
+			return false
+		}
+		for _, layer := range manifest.Layers {
+			if layer.MediaType == payloadLayer || strings.HasPrefix(string(layer.MediaType), bundleLayerPrefix) {
+				if verdict = r.verifyLayer(ctx, layer, digest); verdict == nil {
+					return true
+				}
+			}
+		}
+		return false
+	}
+	if signedIn(r.name.Tag(strings.Replace(digest, ":", "-", 1) + ".sig")) {
+		return nil
+	}
+	index, err := remote.Referrers(r.name.Digest(digest), r.options(ctx)...)
+	if err != nil {
+		return r.explain(err)
+	}
+	referrers, err := index.IndexManifest()
+	if err != nil {
+		return r.explain(err)
+	}
+	// Registries do not agree on a referrer's artifactType, so its layers decide.
+	for _, referrer := range referrers.Manifests {
+		if signedIn(r.name.Digest(referrer.Digest.String())) {
+			return nil
+		}
+	}
+	return verdict
+}
+
+func (r *repository) verifyLayer(ctx context.Context, layer v1.Descriptor, digest string) error {
+	data, err := r.readSignature(ctx, layer)
+	if err != nil {
+		return err
+	}
+	if layer.MediaType == payloadLayer {
+		return r.env.Keys.Cosign.Payload(data, layer.Annotations[signatureAnnotation], digest)
+	}
+	return r.env.Keys.Cosign.Bundle(data, digest)
+}

@@ -1,0 +1,98 @@
+// Package version picks one of the versions that a source has published.
+package version
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/crdsync/crdsync/internal/suggest"
+)
+
+// Same reports whether two texts name one version. A leading v does not count,
+// and _ stands for +, which a registry does not allow in a tag.
+func Same(a, b string) bool {
+	return plain(a) == plain(b)
+}
+
+func plain(text string) string {
+	if len(text) > 1 && (text[0] == 'v' || text[0] == 'V') && '0' <= text[1] && text[1] <= '9' {
+		text = text[1:]
+	}
+	return strings.ReplaceAll(text, "_", "+")
+}
+
+// Select returns the published version that want names or else, with want as a
+// semver range, the highest one in it. An empty want takes the highest release.
+func Select(want string, published []string) (string, error) {
+	if slices.Contains(published, want) && want != "" {
+		return want, nil
+	}
+	// Sorted, so that the order in which a server lists equals does not matter.
+	published = slices.Sorted(slices.Values(published))
+	if at := slices.IndexFunc(published, func(text string) bool { return Same(text, want) }); at >= 0 && want != "" {
+		return published[at], nil
+	}
+	if len(published) == 0 {
+		return "", errors.New("it has no versions")
+	}
+	wanted, err := semver.NewConstraint(plain(cmp.Or(want, "*")))
+	if err != nil {
+		return "", fmt.Errorf("%q is neither one of its versions nor a semver range%s", want, suggest.DidYouMean(want, published))
+	}
+	candidates := highestFirst(published)
+	for _, c := range candidates {
+		if wanted.Check(c.parsed) {
+			return c.text, nil
+		}
+	}
+	return "", noMatch(want, wanted, candidates, published)
+}
+
+type candidate struct {
+	text   string
+	parsed *semver.Version
+}
+
+func highestFirst(published []string) []candidate {
+	var candidates []candidate
+	for _, text := range published {
+		// Without a dot, a date or a build number would outrank every release.
+		core, _, _ := strings.Cut(strings.ReplaceAll(plain(text), "+", "-"), "-")
+		if parsed, err := semver.NewVersion(plain(text)); err == nil && strings.Contains(core, ".") {
+			candidates = append(candidates, candidate{text, parsed})
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		am, bm := a.parsed.Metadata(), b.parsed.Metadata()
+		return cmp.Or(
+			b.parsed.Compare(a.parsed),
+			// Semver calls these equal, but up10 follows up9, and 1.2.0 stays put where 1.2 moves.
+			cmp.Compare(len(bm), len(am)), cmp.Compare(bm, am),
+			cmp.Compare(strings.Count(b.text, "."), strings.Count(a.text, ".")),
+		)
+	})
+	return candidates
+}
+
+func noMatch(want string, wanted *semver.Constraints, candidates []candidate, published []string) error {
+	problem := fmt.Sprintf("it has no version that matches %q", want)
+	if want == "" {
+		problem = "it has no release"
+	}
+	if len(candidates) == 0 {
+		return fmt.Errorf("%s, and none is semver, so name one exactly%s", problem, suggest.DidYouMean(want, published))
+	}
+	texts := make([]string, len(candidates))
+	for i, c := range candidates {
+		if wanted.Check(semver.New(c.parsed.Major(), c.parsed.Minor(), c.parsed.Patch(), "", "")) {
+			return fmt.Errorf("%s, only pre-releases; name one, like %q, or end the range's bounds in -0", problem, c.text)
+		}
+		texts[i] = c.text
+	}
+	return fmt.Errorf("%s, and its highest is %q%s", problem, texts[0], suggest.DidYouMean(want, texts))
+}

@@ -1,0 +1,186 @@
+// Package web is the HTTP client of every transport. It retries, bounds each
+// download, and sends credentials only to the host that they were given for.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/hashicorp/go-retryablehttp"
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/cache"
+	"github.com/crdsync/crdsync/source/internal/credentials"
+)
+
+const (
+	retries     = 3
+	firstWait   = 200 * time.Millisecond
+	longestWait = 2 * time.Minute
+	// DialTimeout bounds the making of a connection.
+	DialTimeout   = 30 * time.Second
+	answerTimeout = 2 * time.Minute
+)
+
+// Options configure a Client.
+type Options struct {
+	Credentials credentials.Credentials
+	Redactor    *credentials.Redactor
+	Cache       *cache.Cache
+	Limit       config.Size
+	UserAgent   string
+}
+
+// Client makes requests for one source.
+type Client struct {
+	opts Options
+	// Only the second offers the client certificate.
+	anonymous, identified *http.Transport
+	retrying              http.RoundTripper
+}
+
+// New returns a client, which the caller has to Close.
+func New(opts Options) *Client {
+	creds := opts.Credentials
+	opts.Redactor.HideLogin(authn.AuthConfig{Username: creds.Username, Password: creds.Password, RegistryToken: creds.BearerToken})
+	c := &Client{opts: opts, anonymous: newTransport(creds.CA, nil)}
+	c.identified = c.anonymous
+	if creds.Certificate != nil {
+		c.identified = newTransport(creds.CA, []tls.Certificate{*creds.Certificate})
+	}
+	c.retrying = &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
+		HTTPClient: &http.Client{
+			Transport: RoundTripperFunc(c.send),
+			// The outer client follows them, so that each hop gets its own credentials.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		RetryMax:     retries,
+		RetryWaitMin: firstWait,
+		RetryWaitMax: longestWait,
+		Backoff:      retryablehttp.DefaultBackoff,
+		CheckRetry:   shouldRetry,
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	}}
+	return c
+}
+
+func newTransport(ca []byte, certificates []tls.Certificate) *http.Transport {
+	settings := &tls.Config{Certificates: certificates, MinVersion: tls.VersionTLS12}
+	if len(ca) > 0 {
+		var err error
+		if settings.RootCAs, err = x509.SystemCertPool(); err != nil {
+			settings.RootCAs = x509.NewCertPool()
+		}
+		settings.RootCAs.AppendCertsFromPEM(ca)
+	}
+	proxy := httpproxy.FromEnvironment().ProxyFunc()
+	return &http.Transport{
+		Proxy:                 func(req *http.Request) (*url.URL, error) { return proxy(req.URL) },
+		DialContext:           (&net.Dialer{Timeout: DialTimeout}).DialContext,
+		TLSClientConfig:       settings,
+		TLSHandshakeTimeout:   DialTimeout,
+		ResponseHeaderTimeout: answerTimeout,
+		IdleConnTimeout:       DialTimeout,
+		ForceAttemptHTTP2:     true,
+	}
+}
+
+// Close ends the idle connections. The client can still be used.
+func (c *Client) Close() {
+	c.anonymous.CloseIdleConnections()
+	c.identified.CloseIdleConnections()
+}
+
+// RoundTripperFunc makes a function an http.RoundTripper.
+type RoundTripperFunc func(*http.Request) (*http.Response, error)
+
+// RoundTrip implements http.RoundTripper.
+func (f RoundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// RoundTrip makes one request and adds no Authorization header, for a caller
+// that has its own way to log in.
+func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("User-Agent", c.opts.UserAgent)
+	req.Header.Del("Referer") // After a redirect, it holds the query of the URL before.
+	_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	c.opts.Redactor.Hide(token)
+
+	resp, err := c.retrying.RoundTrip(req)
+	if err != nil {
+		return nil, explainTLS(err)
+	}
+	if req.Method != http.MethodHead && resp.ContentLength > int64(c.opts.Limit) {
+		_ = resp.Body.Close()
+		return nil, tooLarge(c.opts.Limit)
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{Limit(resp.Body, c.opts.Limit), resp.Body}
+	return resp, nil
+}
+
+func (c *Client) send(req *http.Request) (*http.Response, error) {
+	if c.opts.Credentials.At(req.URL).Certificate != nil {
+		return c.identified.RoundTrip(req)
+	}
+	return c.anonymous.RoundTrip(req)
+}
+
+func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
+	switch {
+	case ctx.Err() != nil:
+		return false, nil
+	case err != nil:
+		return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET), nil
+	case !isTemporary(resp.StatusCode):
+		return false, nil
+	}
+	// Better to report the server's answer now than a time-out later.
+	wait := retryablehttp.DefaultBackoff(firstWait, longestWait, 0, resp)
+	deadline, bounded := ctx.Deadline()
+	return wait <= longestWait && (!bounded || wait < time.Until(deadline)), nil
+}
+
+// Do makes a request with the credentials, following redirects. An answer
+// other than 200 and 304 is a *StatusError.
+func (c *Client) Do(req *http.Request) (*http.Response, error) {
+	c.opts.Redactor.HideURL(req.URL)
+	client := http.Client{Transport: RoundTripperFunc(func(hop *http.Request) (*http.Response, error) {
+		if hop.URL.Scheme == "http" && req.URL.Scheme == "https" {
+			return nil, errors.New("the server redirects from HTTPS to plain HTTP; name the http:// URL if that is intended")
+		}
+		if value := c.opts.Credentials.At(hop.URL).Authorization(); value != "" {
+			hop = hop.Clone(hop.Context())
+			hop.Header.Set("Authorization", value)
+		}
+		return c.RoundTrip(hop)
+	})}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusNotModified {
+		_ = resp.Body.Close()
+		failure := &StatusError{URL: credentials.Display(resp.Request.URL), Code: resp.StatusCode}
+		if sent := c.opts.Credentials.At(resp.Request.URL); sent.Authorization() != "" || sent.Certificate != nil {
+			failure.CredentialsFrom = sent.From
+		} else {
+			failure.NotSentFrom = sent.From
+		}
+		return nil, failure
+	}
+	return resp, nil
+}

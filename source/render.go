@@ -1,0 +1,108 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/render"
+)
+
+// outcome is the record of a render.
+type outcome struct {
+	Result render.Result
+	// NoCRDs is the message of an error that matches ErrNoCRDs.
+	NoCRDs string
+}
+
+type noCRDsError string
+
+func (e noCRDsError) Error() string { return string(e) }
+
+func (noCRDsError) Unwrap() error { return ErrNoCRDs }
+
+// Render fetches, verifies and renders a revision that Resolve returned. The
+// result is cached, and so is ErrNoCRDs. An empty kubeVersion is client-go's.
+func (l *Loader) Render(ctx context.Context, rev *Revision, kubeVersion string) (*Bundle, error) {
+	if rev.resolved == nil {
+		return nil, errors.New("the revision did not come from Resolve")
+	}
+	key := fmt.Sprintf("render %q", []string{rev.Locator, rev.ID, rev.Inputs, kubeVersion, l.opts.ToolVersion})
+	var out outcome
+	if !l.cache.Load(key, &out) || !l.isIntact(out.Result.CRDs) {
+		defer l.cache.Trim()
+		var err error
+		out, err = l.render(ctx, rev.resolved, kubeVersion)
+		if err == nil {
+			err = l.cache.Store(key, out)
+		}
+		if err != nil {
+			return nil, rev.resolved.env.Redactor.Redact(l.cache.Explain(err))
+		}
+	}
+	if out.NoCRDs != "" {
+		return nil, noCRDsError(out.NoCRDs)
+	}
+	return newBundle(rev, out.Result), nil
+}
+
+func (l *Loader) isIntact(crds []render.CRD) bool {
+	for _, crd := range crds {
+		blob, err := l.cache.Open(crd.Digest)
+		if err != nil {
+			return false
+		}
+		_ = blob.Close()
+	}
+	return true
+}
+
+func newBundle(rev *Revision, result render.Result) *Bundle {
+	bundle := &Bundle{Version: cmp.Or(rev.Version, result.ChartVersion), Skipped: result.Skipped, Static: result.Static}
+	for _, crd := range result.CRDs {
+		bundle.CRDs = append(bundle.CRDs, CRD{crd.Name, crd.Digest, crd.File, crd.Names, crd.UnknownFields})
+	}
+	for _, duplicate := range result.Duplicates {
+		bundle.Duplicates = append(bundle.Duplicates, Duplicate{duplicate.Name, duplicate.Files})
+	}
+	return bundle
+}
+
+func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) (outcome, error) {
+	work, err := l.cache.NewWorkspace()
+	if err != nil {
+		return outcome{}, err
+	}
+	defer work.Remove()
+	outDir, budget := filepath.Join(work.Dir, "out"), archive.NewBudget(l.opts.Limits)
+	if err := os.Mkdir(outDir, 0o700); err != nil {
+		return outcome{}, err
+	}
+	tree, err := rev.content.Fetch(ctx, archive.Folder{Dir: filepath.Join(work.Dir, "source"), Budget: budget})
+	if err != nil {
+		return outcome{}, err
+	}
+	s := rev.settings
+	result, err := newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
+		Root: tree.Root, Path: tree.Path, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
+		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
+		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values,
+		Include: s.Include, Exclude: s.Exclude, Patches: s.Patches, RemoteBases: s.RemoteBases,
+	})
+	if errors.Is(err, ErrNoCRDs) {
+		return outcome{NoCRDs: rev.env.Redactor.Redact(err).Error()}, nil
+	} else if err != nil {
+		return outcome{}, err
+	}
+	for _, crd := range result.CRDs {
+		if err := l.cache.Adopt(filepath.Join(outDir, strings.TrimPrefix(crd.Digest, "sha256:")), crd.Digest); err != nil {
+			return outcome{}, err
+		}
+	}
+	return outcome{Result: *result}, nil
+}

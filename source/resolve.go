@@ -1,0 +1,94 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/cache"
+	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/verify"
+)
+
+// Revision is one state of a source, and the settings to render it with.
+type Revision struct {
+	// Version is the tag, without tagPrefix, or the version as published. It is
+	// empty if there is neither, and then a chart's own is in the Bundle.
+	Version string
+	// ID is opaque, and changes with the content.
+	ID string
+	// Locator says where the content comes from. It is equal for every version,
+	// and fit to show.
+	Locator string
+	// Inputs is a digest of the source's settings that decide a render, and of
+	// the keys that verify it.
+	Inputs string
+
+	// Behind a pointer, so that printing a Revision shows no credential or value.
+	resolved *resolved
+}
+
+type resolved struct {
+	content  *fetch.Revision
+	env      fetch.Env
+	settings settings
+}
+
+// Resolve finds a source's current revision, and downloads no more than it must.
+func (l *Loader) Resolve(ctx context.Context, src config.Source) (*Revision, error) {
+	if src.Follow != nil {
+		return nil, errors.New("follow is not supported; name the chart with a git, oci or helm locator")
+	}
+	t, err := l.targetOf(ctx, src)
+	if err != nil {
+		return nil, err
+	}
+	return l.resolve(ctx, t)
+}
+
+func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
+	defer l.cache.Trim()
+	env, err := l.envOf(t)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := json.Marshal(struct {
+		Path     string
+		Settings settings
+		Keys     map[string]string
+	}{fetch.Clean(t.locator.path()), t.settings, env.Keys.Digests})
+	if err != nil {
+		return nil, errors.New("values hold something that is not JSON, such as a number that is not finite")
+	}
+	content, err := t.locator.resolve(ctx, env)
+	if err != nil {
+		return nil, env.Redactor.Redact(l.cache.Explain(err))
+	}
+	return &Revision{
+		Version:  content.Version,
+		ID:       strings.TrimPrefix(content.Version+"@"+content.Digest, "@"),
+		Locator:  content.Locator,
+		Inputs:   cache.Digest(inputs),
+		resolved: &resolved{content, env, t.settings},
+	}, nil
+}
+
+func (l *Loader) envOf(t target) (fetch.Env, error) {
+	host, err := t.locator.url()
+	if err != nil {
+		return fetch.Env{}, err
+	}
+	keys, err := verify.Load(t.verify)
+	return fetch.Env{
+		Cache:       l.cache,
+		Limits:      l.opts.Limits,
+		UserAgent:   strings.TrimSuffix("crdsync/"+l.opts.ToolVersion, "/"),
+		Credentials: t.credentials.GivenFor(host),
+		Redactor:    new(credentials.Redactor),
+		Keys:        keys,
+		Insecure:    t.insecure,
+	}, err
+}

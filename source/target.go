@@ -1,0 +1,160 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/git"
+	"github.com/crdsync/crdsync/source/internal/helmrepo"
+	"github.com/crdsync/crdsync/source/internal/httpfile"
+	"github.com/crdsync/crdsync/source/internal/local"
+	"github.com/crdsync/crdsync/source/internal/oci"
+	"github.com/crdsync/crdsync/source/internal/render"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+)
+
+// Values are parsed outside the render's limits. The largest charts' own are under 1 MiB.
+const maxValuesFile config.Size = 8 << 20
+
+// target is a source with its references looked up: all that resolving needs.
+type target struct {
+	locator locator
+	// credentials are tied to the locator's host when it is resolved.
+	credentials credentials.Credentials
+	insecure    bool
+	verify      *config.Verify
+	settings    settings
+}
+
+// locator has exactly one of its pointers set.
+type locator struct {
+	git   *config.Git
+	oci   *config.OCI
+	helm  *config.Helm
+	http  *config.HTTP
+	local *config.Local
+	// pin is a commit or a manifest's digest that someone else has resolved. It
+	// is what is fetched, and the locator then gives only the version.
+	pin string
+}
+
+// settings are all that decides a render, beside the content and the path.
+type settings struct {
+	ReleaseName, ReleaseNamespace string
+	// ChartValuesFiles are in the source, and go beneath Values.
+	ChartValuesFiles         []string
+	IgnoreMissingValuesFiles bool
+	Values                   map[string]any
+
+	Include, Exclude []string
+	Patches          []config.Patch
+	RemoteBases      []string
+}
+
+// targetOf reads a source's credentials and values files.
+func (l *Loader) targetOf(ctx context.Context, src config.Source) (target, error) {
+	t := target{
+		locator:  locator{git: src.Git, oci: src.OCI, helm: src.Helm, http: src.HTTP, local: src.Local},
+		insecure: src.Insecure,
+		verify:   src.Verify,
+		settings: settings{
+			ReleaseName: src.Release(), ReleaseNamespace: src.ReleaseNamespace,
+			Include: src.Include, Exclude: src.Exclude, Patches: src.Patches, RemoteBases: src.RemoteBases,
+		},
+	}
+	var err error
+	if t.credentials, err = l.readAuth(ctx, src.Auth); err != nil {
+		return target{}, err
+	}
+	for _, file := range src.ValuesFiles {
+		values, err := readValuesFile(file)
+		if err != nil {
+			return target{}, err
+		}
+		t.settings.Values = helm.MergeValues(t.settings.Values, values)
+	}
+	t.settings.Values = helm.MergeValues(t.settings.Values, src.Values)
+	return t, nil
+}
+
+func readValuesFile(path string) (map[string]any, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("valuesFiles: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, int64(maxValuesFile)+1))
+	if err != nil {
+		return nil, fmt.Errorf("valuesFiles: %w", err)
+	}
+	if len(data) > int(maxValuesFile) {
+		return nil, fmt.Errorf("valuesFiles: %s is larger than %s; keep only the values that affect CRDs", path, maxValuesFile)
+	}
+	values, err := render.ReadValues(data)
+	if err != nil {
+		return nil, fmt.Errorf("valuesFiles: %s: %w", path, err)
+	}
+	return values, nil
+}
+
+// url returns nil for a local source.
+func (c locator) url() (*url.URL, error) {
+	switch {
+	case c.git != nil:
+		return git.ParseURL(c.git.URL)
+	case c.oci != nil:
+		return fetch.ParseURL(c.oci.URL)
+	case c.helm != nil:
+		return fetch.ParseURL(c.helm.URL)
+	case c.http != nil:
+		return httpfile.URL(*c.http)
+	}
+	return nil, nil //nolint:nilnil // No host is not an error.
+}
+
+func (c locator) path() string {
+	switch {
+	case c.git != nil:
+		return c.git.Path
+	case c.oci != nil:
+		return c.oci.Path
+	case c.http != nil:
+		return c.http.Path
+	case c.local != nil:
+		return c.local.Inner
+	}
+	return ""
+}
+
+func (c locator) resolve(ctx context.Context, env fetch.Env) (*fetch.Revision, error) {
+	// A key that the transport does not look at would pass for a check.
+	switch isChart := c.oci != nil || c.helm != nil; {
+	case env.Keys.Git != nil && c.git == nil:
+		return nil, errors.New("verify.gitKeys verifies only what is fetched from Git; remove it")
+	case (env.Keys.Helm != nil || env.Keys.Cosign != nil) && !isChart:
+		return nil, errors.New("verify.cosignKey and verify.helmKeyring verify only what is fetched from a registry or a chart repository; remove them")
+	}
+	switch {
+	case c.git != nil:
+		return git.Resolve(ctx, env, *c.git, c.pin)
+	case c.oci != nil:
+		pinned := *c.oci
+		pinned.Digest = cmp.Or(c.pin, pinned.Digest)
+		return oci.Resolve(ctx, env, pinned)
+	case c.helm != nil:
+		return helmrepo.Resolve(ctx, env, *c.helm, c.pin)
+	case c.http != nil:
+		return httpfile.Resolve(ctx, env, *c.http)
+	case c.local != nil:
+		return local.Resolve(ctx, env, *c.local)
+	}
+	return nil, errors.New("the source has no locator; add one of git, oci, helm, http and local")
+}
