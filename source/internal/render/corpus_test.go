@@ -3,33 +3,21 @@ package render
 import (
 	"archive/tar"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
 
 	"github.com/crdsync/crdsync/test/corpus"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
 
 // corpusRequest unpacks an entry, as the caller of Run does.
 func corpusRequest(tb testing.TB, entry corpus.Entry) Request {
@@ -51,19 +39,6 @@ func corpusRequest(tb testing.TB, entry corpus.Entry) Request {
 	return Request{Root: root, Path: entry.Path, Values: entry.Values, ReleaseName: entry.ReleaseName, Namespace: entry.Namespace, OutDir: tb.TempDir()}
 }
 
-func content(req Request, c CRD) []byte {
-	return must(os.ReadFile(filepath.Join(req.OutDir, strings.TrimPrefix(c.Digest, "sha256:"))))
-}
-
-// typed decodes a CRD as strictly as the API server can.
-func typed(tb testing.TB, data []byte) *apiextensionsv1.CustomResourceDefinition {
-	tb.Helper()
-	var crd apiextensionsv1.CustomResourceDefinition
-	problems, err := json.UnmarshalStrict(data, &crd)
-	check(tb, errors.Join(append(problems, err)...))
-	return &crd
-}
-
 func TestCorpus(t *testing.T) {
 	for _, entry := range corpus.All(t) {
 		t.Run(entry.Name+" "+entry.Version, func(t *testing.T) {
@@ -81,7 +56,7 @@ func TestCorpus(t *testing.T) {
 			check(t, err)
 			got := map[string]corpus.CRD{}
 			for _, c := range result.CRDs {
-				got[c.Name] = summarize(t, content(req, c))
+				got[c.Name] = summarize(typed(t, content(req, c)))
 				if _, err := os.Stat(filepath.Join(req.Root, c.File)); err != nil && !strings.Contains(c.File, ".tgz/") {
 					t.Errorf("%s is said to come from a file that is not there: %v", c.Name, err)
 				}
@@ -96,18 +71,7 @@ func TestCorpus(t *testing.T) {
 	}
 }
 
-func summarize(tb testing.TB, data []byte) corpus.CRD {
-	tb.Helper()
-	var crd struct {
-		APIVersion string `json:"apiVersion"`
-		Spec       struct {
-			Versions []struct {
-				Name    string `json:"name"`
-				Storage bool   `json:"storage"`
-			} `json:"versions"`
-		} `json:"spec"`
-	}
-	check(tb, json.UnmarshalCaseSensitivePreserveInts(data, &crd))
+func summarize(crd *apiextensionsv1.CustomResourceDefinition) corpus.CRD {
 	summary := corpus.CRD{APIVersion: crd.APIVersion}
 	for _, version := range crd.Spec.Versions {
 		summary.Versions = append(summary.Versions, version.Name)
@@ -116,4 +80,19 @@ func summarize(tb testing.TB, data []byte) corpus.CRD {
 		}
 	}
 	return summary
+}
+
+// The oracle is the way of kubectl and Helm: sigs.k8s.io/yaml, then the API's types.
+func TestCorpusSpecsAreWhatKubectlWouldSend(t *testing.T) {
+	for _, entry := range []corpus.Entry{corpus.Get(t, "traefik", "41.0.0"), corpus.Get(t, "kube-prometheus-stack", "88.5.3")} {
+		req := corpusRequest(t, entry)
+		for _, c := range must(Run(t.Context(), req)).CRDs {
+			var want apiextensionsv1.CustomResourceDefinition
+			text := must(os.ReadFile(filepath.Join(req.Root, c.File)))
+			check(t, json.Unmarshal(must(yaml.YAMLToJSON(text)), &want))
+			if got := typed(t, content(req, c)); !reflect.DeepEqual(want.Spec, got.Spec) {
+				t.Errorf("%s (-want +got):\n%s", c.Name, cmp.Diff(want.Spec, got.Spec))
+			}
+		}
+	}
 }
