@@ -84,6 +84,19 @@ func TestCharts(t *testing.T) {
 	}.run(t)
 }
 
+// Packaging turns subcharts from archives into folders, which the parent's patterns would match.
+func TestHelmignoreSparesThePackagedChart(t *testing.T) {
+	const repo = "https://charts.example.com"
+	packaged := chart("c").with(files{".helmignore": "crds/"}).with(chart("s").with(files{"crds/a.yaml": widget}).under("charts/s"))
+	remote := map[Need]files{{ChartRepo: repo, Chart: "c", Version: "1.2.3"}: packaged}
+	scenarios{
+		"as the source":        {files: packaged.under("c"), crds: "widget"},
+		"as an archive":        {files: files{"c.tgz": packaged.packed()}, req: Request{Path: "c.tgz"}, crds: "widget"},
+		"as a dependency":      {files: chart("top", "dependencies: [{name: c, version: 1.2.3, repository: '"+repo+"'}]"), remote: remote, crds: "widget"},
+		"as one of helmCharts": {files: kustomization("helmCharts: [{name: c, version: 1.2.3, includeCRDs: true, repo: '" + repo + "'}]"), remote: remote, crds: "widget"},
+	}.run(t)
+}
+
 func TestAChartWithoutCRDsSaysWhy(t *testing.T) {
 	switched := func(condition, defaults string) files {
 		return chart("c").with(files{"templates/a.yaml": when(condition, widget), "values.yaml": defaults})
@@ -117,7 +130,7 @@ func TestFailingTemplates(t *testing.T) {
 		"even by a computed name":           {files: base.with(files{"templates/_h.tpl": `{{ define "ab" }}` + widget + "{{ end }}", "templates/a.yaml": required + `{{ include (print "a" "b") . }}`}), fails: []string{"set a password"}},
 		"so does one that reads a CRD":      {files: base.with(files{"files/a.yaml": widget, "templates/a.yaml": required + `{{ .Files.Get "files/a.yaml" }}`}), fails: []string{"set a password"}},
 		"so does one with a CRD in a value": {files: base.with(files{"templates/a.yaml": required + `{{ range .Values.extra }}{{ . }}{{ end }}`}), req: Request{Values: values{"extra": []any{widget}}}, fails: []string{"set a password"}},
-		"with no CRD left it is the error":  {files: chart("c").with(files{"templates/a.yaml": required}), fails: []string{"c/templates/a.yaml:1:", "set a password"}},
+		"with no CRD left it is shown":      {files: chart("c").with(files{"templates/a.yaml": required}), fails: []string{"c/templates/a.yaml:1:", "set a password"}},
 		"one that does not parse fails":     {files: base.with(files{"templates/a.yaml": "\n{{ end }}"}), fails: []string{"c/templates/a.yaml:2"}},
 		"an error does not quote values":    {files: showing("{{ tpl .Values.password . }}"), req: Request{Values: values{"password": "hunter2\"{{"}}, fails: []string{"templates/a.yaml"}, lacks: []string{"hunter2"}},
 	}.run(t)

@@ -21,6 +21,9 @@ import (
 // Each worker holds a whole CRD's nodes, so their number bounds memory.
 const maxWorkers = 4
 
+// More than etcd stores.
+const largestObject = 2 << 20
+
 // origin is where documents come from.
 type origin struct {
 	file string
@@ -28,6 +31,8 @@ type origin struct {
 	static, generated bool
 	// named says that the user asked for this very file, so it has to parse.
 	named bool
+	// resource says that a kustomization lists the file.
+	resource bool
 	// advice, if set, adds to the error of a file that does not parse.
 	advice func(file string) string
 }
@@ -135,6 +140,9 @@ type worker struct {
 
 func (w *worker) do(t *task) error {
 	if t.document == nil {
+		if len(t.part.Text) > largestObject && !t.named && !t.inFile() {
+			return nil // It is data, and parsing it could cost the whole of the memory limit.
+		}
 		documents, err := t.part.Parse()
 		if err != nil {
 			return t.judge(err)
@@ -142,7 +150,7 @@ func (w *worker) do(t *task) error {
 		t.document = documents
 	}
 	for object := range crd.Objects(t.document) {
-		if !object.IsCRD() {
+		if !object.IsCRD() || t.resource && object.IsLocalConfig() {
 			t.skipped++
 		} else if err := w.take(t, object); err != nil {
 			return fmt.Errorf("%s: %s: %w", t.file, cmp.Or(object.Name(), "a CRD"), err)

@@ -22,6 +22,8 @@ type job struct {
 	remote  *remote
 	// name is Path as a name in source.
 	name string
+	// unpacked says that the source is the content of a packaged chart.
+	unpacked bool
 }
 
 func renderHere(req Request, fetch func(Need) (string, error)) (*Result, error) {
@@ -78,14 +80,14 @@ func (j *job) choose() (func(*collector) error, error) {
 	}
 	names, err := j.source.List(j.name)
 	if len(names) == 1 && helm.IsChart(j.source, path.Join(j.name, names[0])) {
-		j.name = path.Join(j.name, names[0])
+		j.name, j.unpacked = path.Join(j.name, names[0]), j.name == "."
 		return j.chart, nil
 	}
 	return j.manifests, err
 }
 
 func (j *job) helm() helm.Renderer {
-	return helm.Renderer{Limits: j.Limits, FetchChart: j.remote.chart}
+	return helm.Renderer{Limits: j.Limits, Unpacked: j.unpacked, FetchChart: j.remote.chart}
 }
 
 func (j *job) chart(c *collector) error {
@@ -102,7 +104,7 @@ func (j *job) chart(c *collector) error {
 	c.explainNone = func() error {
 		advice := j.helm().Advise(j.source, j.name, release)
 		if advice == "" && output.Excused != nil {
-			return output.Excused
+			advice = output.Excused.Error()
 		} else if advice == "" {
 			advice = j.advisePath()
 		}
@@ -127,12 +129,22 @@ func (j *job) values() (map[string]any, error) {
 }
 
 func (j *job) kustomization(c *collector) error {
+	c.explainNone = func() error {
+		return fmt.Errorf("%s yields %w; if they are in one of its helmCharts, set includeCRDs there; else %s", kustomize.FileIn(j.source, j.name), ErrNoCRDs, j.advisePath())
+	}
+	if names, ok := kustomize.PlainFiles(j.source, j.name); ok {
+		for _, name := range names {
+			data, err := j.source.Read(name)
+			if err != nil {
+				return err
+			}
+			c.addFile(origin{file: name, resource: true}, data)
+		}
+		return nil
+	}
 	builder := kustomize.Builder{
 		Helm: j.helm(), KubeVersion: j.KubeVersion,
 		RemoteBases: j.RemoteBases, FetchGit: j.remote.git, FetchFile: j.remote.file,
-	}
-	c.explainNone = func() error {
-		return fmt.Errorf("%s yields %w; if they are in one of its helmCharts, set includeCRDs there; else %s", kustomize.FileIn(j.source, j.name), ErrNoCRDs, j.advisePath())
 	}
 	return builder.Build(j.source, j.name, func(r kustomize.Resource) {
 		c.addDocument(origin{file: r.File, static: r.Static, generated: true}, r.Document)

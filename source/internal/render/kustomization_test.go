@@ -8,7 +8,8 @@ import (
 
 func kustomization(text string) files { return files{"kustomization.yaml": text} }
 
-var base = kustomization("resources: [a.yaml]").with(files{"a.yaml": widget})
+// The namespace keeps base from being a plain list, so kustomize itself builds it.
+var base = kustomization("resources: [a.yaml]\nnamespace: x").with(files{"a.yaml": widget})
 
 func TestKustomizationResult(t *testing.T) {
 	source := base.under("base").with(kustomization("resources: [../base, b.yaml]\npatches: [{path: p.yaml}]").with(files{
@@ -39,6 +40,16 @@ func TestKustomizations(t *testing.T) {
 		"a KRM function is not run":     {files: kustomization("generators: [g.yaml]").with(files{"g.yaml": function + "  annotations:\n    config.kubernetes.io/function: 'exec: {path: ./make.sh}'"}), fails: []string{"plugin"}},
 		"the helm program is never run": {files: kustomization("generators: [g.yaml]").with(files{"g.yaml": "apiVersion: builtin\nkind: HelmChartInflationGenerator\nmetadata: {name: g}\nname: c"}), fails: []string{"helmCharts"}},
 	}.run(t)
+}
+
+func TestAPlainListGivesWhatKustomizeGives(t *testing.T) {
+	local := edit(definition("local"), "metadata:\n", "metadata:\n  annotations: {config.kubernetes.io/local-config: 'true'}\n")
+	source := files{"k/b.yaml": gadget + "---\n" + local, "k/unused.yaml": definition("unused"), "base/no-extension": widget, "base/kustomization.yml": "resources: [no-extension]"}
+	const list = "kind: Kustomization\nresources: [../base, ./b.yaml]\n"
+	plain := scenario{files: source.with(kustomization(list).under("k")), req: Request{Path: "k"}, crds: "gadget widget"}
+	built := plain
+	built.files = source.with(kustomization(list + "namespace: x").under("k"))
+	expectEqual(t, "CRDs", built.run(t).CRDs, plain.run(t).CRDs)
 }
 
 func TestRemoteBases(t *testing.T) {

@@ -86,6 +86,7 @@ func TestLimits(t *testing.T) {
 		"in any file":                            {files: files{"a.yaml": widget, "b.yaml": aliasBomb()}, fails: []string{"b.yaml: line", "aliases"}},
 		"in a kustomization's resource":          {files: base.with(files{"a.yaml": configMap + aliasBomb()}), fails: []string{"a.yaml: line", "aliases"}},
 		"in a chart's values":                    {files: showing("x").with(files{"values.yaml": aliasBomb()}), fails: []string{"values.yaml", "alias"}},
+		"large data beside CRDs costs little":    {files: files{"a.yaml": widget, "data.json": "[" + strings.Repeat("1,", 4<<20) + "1]"}, req: Request{Limits: config.Limits{RenderMemory: 128 << 20}}, crds: "widget"},
 		"deep nesting passes":                    {files: nested(400), crds: "widget"},
 		"deeper nesting is refused":              {files: nested(600), fails: []string{"a.yaml: line 18", "nesting"}},
 		"nested archives pass":                   {files: heavy, req: Request{Limits: config.Limits{Unpacked: 5 << 20, Files: 20}}, crds: "widget"},

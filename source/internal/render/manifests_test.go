@@ -23,7 +23,7 @@ func TestEveryFormGivesTheSameBytes(t *testing.T) {
 		`{"description":"é <b> {x}\n---\n${x}\n","enum":["=",null],"example":"2020-01-02","maximum":1,"nullable":true,"type":"object"}},"served":true,"storage":true}]}}`
 	asJSON, crlf := string(must(yaml.YAMLToJSON([]byte(clean)))), edit(clean, "\n", "\r\n")
 	metadata := func(lines string) string { return edit(clean, "metadata:\n", "metadata:\n"+lines) }
-	kustomization := files{"kustomization.yaml": "resources: [a.yaml]"}
+	built := files{"kustomization.yaml": "resources: [a.yaml]\nnamespace: x"}
 	for name, source := range map[string]files{
 		"a clean file":                    {"a.yaml": clean},
 		"a .YML file in a subfolder":      {"x/y/a.YML": clean},
@@ -51,8 +51,9 @@ func TestEveryFormGivesTheSameBytes(t *testing.T) {
 		"in a subchart":                   chart("c").with(chart("s").with(files{"crds/a.yaml": clean}).under("charts/s")),
 		"in a packaged subchart":          chart("c").with(files{"charts/s.tgz": chart("s").with(files{"templates/a.yaml": clean}).packed()}),
 		"in an unpacked archive":          chart("c").with(files{"templates/a.yaml": "{{- /* x */ -}}\n" + clean}).under("c"),
-		"in a kustomization":              kustomization.with(files{"a.yaml": clean}),
-		"in a kustomization, as UTF-16":   {"kustomization.yaml": utf16(unicode.LittleEndian, "resources: [a.yaml]\r\n"), "a.yaml": utf16(unicode.LittleEndian, crlf)},
+		"in a kustomization":              built.with(files{"a.yaml": clean}),
+		"in a plain kustomization":        {"kustomization.yaml": "resources: [a.yaml, b.json]", "a.yaml": clean, "b.json": asJSON},
+		"in a kustomization, as UTF-16":   {"kustomization.yaml": utf16(unicode.LittleEndian, "resources: [a.yaml]\r\nnamespace: x\r\n"), "a.yaml": utf16(unicode.LittleEndian, crlf)},
 		"through a kustomize JSON patch":  {"a.yaml": clean, "kustomization.yaml": "resources: [a.yaml]\npatches: [{target: {name: .*}, patch: '- {op: add, path: /status, value: {}}'}]"},
 		"with kustomize's build metadata": {"a.yaml": clean, "kustomization.yaml": "resources: [a.yaml]\nnamespace: x\nbuildMetadata: [originAnnotations, transformerAnnotations]"},
 	} {

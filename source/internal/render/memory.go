@@ -18,11 +18,15 @@ import (
 // An rlimit would not do: it counts address space that is never used.
 const memoryPollInterval = 4 * time.Millisecond
 
+// Scanning a huge stack would make endless recursion slow to reach the limit.
+const maxStack = 64 << 20
+
 // limitMemory makes this process exit once it holds more than limit.
 func limitMemory(limit config.Size) {
 	// Parsing makes much garbage and keeps little, so collect seldom, until the limit is near.
 	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(int64(limit) / 2)
+	debug.SetMemoryLimit(int64(limit) / 3 * 2)
+	debug.SetMaxStack(maxStack)
 	go func() {
 		samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 		for range time.Tick(memoryPollInterval) {

@@ -57,11 +57,12 @@ func TestMemoryEatersStayUnder512MiB(t *testing.T) {
 		"output without end":  `{{ $s := repeat 1000000 "x" }}{{ range until 100000 }}{{ $s }}{{ end }}`,
 		"doubling text":       `{{ $s := "x" }}{{ range until 60 }}{{ $s = print $s $s }}{{ end }}`,
 		"one huge allocation": `{{ repeat 4000000000 "x" }}`,
-		"an impossible one":   `{{ repeat 100000000000000 "x" }}`,
+		"an impossible one":   `{{ repeat 1000000000000 "x" }}`,
 		"a huge list":         `{{ until 2000000000 }}`,
 		"endless recursion":   `{{ $d := dict }}{{ $_ := set $d "d" $d }}{{ print $d }}`,
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			o := measure(t, scenario{files: showing(template)}.request(t))
 			t.Logf("peak: %d MiB", o.PeakMiB)
 			if !strings.Contains(o.Error, "limits.renderMemory") || o.PeakMiB >= 512 {

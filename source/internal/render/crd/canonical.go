@@ -124,3 +124,9 @@ func (o Object) AppendJSON(out []byte) []byte {
 func (o Object) IsHook() bool {
 	return o.at("metadata", "annotations")["helm.sh/hook"] != nil
 }
+
+// IsLocalConfig reports whether kustomize would leave the object out of its output.
+func (o Object) IsLocalConfig() bool {
+	value := o.at("metadata", "annotations")["config.kubernetes.io/local-config"]
+	return value != nil && value != "false" && value != false
+}

@@ -93,7 +93,7 @@ var (
 // the kind or the apiVersion of one at the top level, or both further in.
 func InText(text []byte) bool {
 	hasKind, kindOnTop := findField(text, kindField, kind)
-	hasVersion, versionOnTop := findField(text, versionField, group+"/")
+	hasVersion, versionOnTop := findField(text, versionField, group)
 	return kindOnTop || versionOnTop || hasKind && hasVersion
 }
 

@@ -36,7 +36,10 @@ func (r Renderer) Advise(t *tree.Tree, name string, release Release) string {
 	if err != nil {
 		return ""
 	}
-	guesses := likelySwitches(c, values)
+	var guesses []string
+	if hasCRDs(c) {
+		guesses = likelySwitches(c, values)
+	}
 	for _, guess := range guesses[:min(len(guesses), maxGuesses)] {
 		now, _ := values.PathValue(guess) // A switch that is not set is off.
 		flipped, trial := now != true, release

@@ -58,7 +58,7 @@ func (l *loader) loadDependency(wanted *chart.Dependency, lock *chart.Lock, t *t
 	if err != nil {
 		return nil, err
 	}
-	files, err := l.readFolder(fetched, ".")
+	files, err := l.readFolder(fetched, ".", true)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -20,7 +19,7 @@ const maxSingleExcuses = 8
 
 var (
 	failedTemplate = regexp.MustCompile(`^(?:execution error (?:at|in) \(|template: )([^:)]+)`)
-	crdKind        = regexp.MustCompile(`kind["']?\s*:?\s*["']?CustomResourceDefinition\b`)
+	crdType        = regexp.MustCompile(`kind["']?\s*:?\s*["']?CustomResourceDefinition\b|apiVersion["']?\s*:\s*["']?apiextensions\.k8s\.io/`)
 	namedInclude   = regexp.MustCompile(`\b(?:include|template)\s+"([^"]+)"`)
 )
 
@@ -111,7 +110,7 @@ func filesWithCRDs(c *chart.Chart) []*chart.File {
 func (r *reach) findInValues(value any) (found bool) {
 	switch value := value.(type) {
 	case string:
-		return crdKind.MatchString(value)
+		return crdType.MatchString(value)
 	case []any:
 		for _, item := range value {
 			found = r.findInValues(item) || found
@@ -131,7 +130,7 @@ func (r *reach) mayEmitCRD(name string) bool {
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
 		body := strings.Join(r.bodies[queue[0]], "\n")
-		if crdKind.MatchString(body) || slices.ContainsFunc(r.carriers, func(word string) bool { return strings.Contains(body, word) }) {
+		if crdType.MatchString(body) || slices.ContainsFunc(r.carriers, func(word string) bool { return strings.Contains(body, word) }) {
 			return true
 		}
 		for _, included := range r.includedBy(body) {
@@ -153,7 +152,7 @@ func (r *reach) includedBy(body string) []string {
 	// A computed name can be that of any partial or define. Other files are
 	// run by the engine anyway, so a CRD in one is not lost.
 	if computedInclude.MatchString(body) {
-		for name := range maps.Keys(r.bodies) {
+		for name := range r.bodies {
 			if !strings.Contains(name, "/templates/") || strings.HasPrefix(path.Base(name), "_") {
 				names = append(names, name)
 			}

@@ -54,11 +54,12 @@ func (l *loader) load(t *tree.Tree, name string, depth int) (*chart.Chart, error
 	if err != nil {
 		return nil, err
 	}
-	read := l.readArchive
+	var files []*file
 	if info.IsDir() {
-		read = l.readFolder
+		files, err = l.readFolder(t, name, l.Unpacked)
+	} else {
+		files, err = l.readArchive(t, name)
 	}
-	files, err := read(t, name)
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +70,8 @@ func (l *loader) load(t *tree.Tree, name string, depth int) (*chart.Chart, error
 	return c, l.addDependencies(c, t, name, depth)
 }
 
-func (l *loader) readFolder(t *tree.Tree, dir string) ([]*file, error) {
-	rules, err := ignoreRules(t, dir)
+func (l *loader) readFolder(t *tree.Tree, dir string, unpacked bool) ([]*file, error) {
+	rules, err := ignoreRules(t, dir, unpacked)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +94,10 @@ func (l *loader) readFolder(t *tree.Tree, dir string) ([]*file, error) {
 	return files, err
 }
 
-func ignoreRules(t *tree.Tree, dir string) (*ignore.Rules, error) {
+func ignoreRules(t *tree.Tree, dir string, unpacked bool) (*ignore.Rules, error) {
+	if unpacked {
+		return ignore.Empty(), nil
+	}
 	name := path.Join(dir, ignore.HelmIgnore)
 	data, err := t.Read(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -18,6 +18,10 @@ import (
 // Renderer renders charts.
 type Renderer struct {
 	Limits config.Limits
+	// Unpacked says that the chart's folder is the content of a packaged chart.
+	// Its .helmignore has had its turn, and must not reach the subcharts, which
+	// were archives then and are folders now.
+	Unpacked bool
 	// FetchChart returns the folder of a chart from a repository.
 	FetchChart func(repo, name, version string) (*tree.Tree, error)
 }

@@ -24,7 +24,9 @@ func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, e
 	if err != nil {
 		return nil, err
 	}
-	output, err := f.Helm.Render(holder, name, helm.Release{
+	renderer := f.Helm
+	renderer.Unpacked = entry.Repo != ""
+	output, err := renderer.Render(holder, name, helm.Release{
 		Name:        cmp.Or(entry.ReleaseName, "release-name"),
 		Namespace:   cmp.Or(entry.Namespace, k.Namespace, "default"),
 		KubeVersion: cmp.Or(entry.KubeVersion, f.KubeVersion),

@@ -25,11 +25,11 @@ type Tree struct {
 
 // Open returns the tree at dir. Messages put the label, if any, before its names.
 func Open(dir, label string) (*Tree, error) {
-	dir, err := filepath.EvalSymlinks(dir)
+	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
