@@ -103,7 +103,7 @@ func TestAChartWithoutCRDsSaysWhy(t *testing.T) {
 	}
 	subchart := chart("s").with(files{"crds/a.yaml": widget}).under("charts/s")
 	scenarios{
-		"the value that works is named":  {files: switched(".Values.crds.install", "crds: {annotate: false, install: false, keep: true}"), fails: []string{"no CRDs", "crds.install=true"}},
+		"the value that works is named":  {files: switched("or .Values.installCRDs .Values.crds.install", "installCRDs: false\ncrds: {annotate: false, install: false, keep: true}"), fails: []string{"no CRDs", "crds.install=true"}},
 		"whatever it is called":          {files: switched(".Values.types", "types: false\nother: false"), fails: []string{"no CRDs", "types=true"}},
 		"or if it has no default":        {files: switched(".Values.types", ""), fails: []string{"no CRDs", "types=true"}},
 		"or if it has to be turned off":  {files: switched("not .Values.skipCRDs", "skipCRDs: true"), fails: []string{"no CRDs", "skipCRDs=false"}},

@@ -75,7 +75,9 @@ func likelySwitches(c *chart.Chart, values chartutil.Values) []string {
 		if value, _ := values.PathValue(name); value != false {
 			rank += 100
 		}
-		if !mentionsCRDs(name) {
+		if strings.HasPrefix(name, "crds.") {
+			rank -= 2 // Where a chart has this and a switch such as installCRDs, that is the old one.
+		} else if !mentionsCRDs(name) {
 			rank += 10
 		}
 		return rank
