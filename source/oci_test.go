@@ -130,6 +130,22 @@ func TestOCIPagedTags(t *testing.T) {
 	}
 }
 
+func TestOCIBoundsWhatItHoldsInMemory(t *testing.T) {
+	registry := server.NewRegistry(t)
+	large := strings.Repeat("#", 17<<20)
+	registry.Push("charts/shop", "1.0.0", server.Blob{MediaType: server.FluxConfig, Data: []byte("{}")},
+		server.Blob{MediaType: server.FluxLayer, Data: gunzipped(t, server.TarGz(t, files{"crd.yaml": crd("apples"), "large": large}))})
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/tags/list") {
+			_ = json.NewEncoder(w).Encode(map[string][]string{"tags": {large}})
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	wantFailure(t, newLoader(t), inRegistry(registry, ""), "larger than 16 MiB")
+	wantCRDs(t, newLoader(t), inRegistry(registry, "1.0.0"), "apples")
+}
+
 func TestOCIRefusesAlteredContent(t *testing.T) {
 	for _, altered := range []string{"/blobs/", "/manifests/sha256"} {
 		registry := server.NewRegistry(t)

@@ -66,7 +66,9 @@ func (r *Redactor) HideURL(u *url.URL) {
 	if u.RawQuery != "" {
 		r.Hide("?" + u.RawQuery)
 	}
-	for _, values := range u.Query() {
+	parameters := u.Query()
+	parameters.Del("service") // Git's and the registries' own, which errors need to name.
+	for _, values := range parameters {
 		r.Hide(slices.DeleteFunc(values, func(value string) bool { return len(value) < shortestToken })...)
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/crdsync/crdsync/source/internal/fetch"
 )
 
-var scpLike = regexp.MustCompile(`^(?:([^@/:]+)@)?([^@/:]+):(.+)$`)
+var scpLike = regexp.MustCompile(`^(?:([\w.-]+)@)?([\w.-]+):(.+)$`)
 
 // remote is a repository, and the means to reach it.
 type remote struct {

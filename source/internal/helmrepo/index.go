@@ -22,13 +22,16 @@ import (
 
 // Parsed YAML takes some twenty times its size in memory, and public indexes
 // pass 100 MB. So only one chart's part is parsed, and one part at a time.
-const maxParsed config.Size = 16 << 20
+const (
+	maxParsed config.Size = 16 << 20
+	maxValues             = 500_000
+)
 
 var parsing sync.Mutex
 
 var (
 	errNotIndex = errors.New("index.yaml is not the index of a chart repository; check the URL")
-	errTooLarge = fmt.Errorf("its part of index.yaml is larger than %s; name the chart's file in an http source", maxParsed)
+	errTooLarge = fmt.Errorf("its part of index.yaml has more than %s or %d values; name the chart's file in an http source", maxParsed, maxValues)
 )
 
 // entry is one version of a chart.
@@ -41,8 +44,8 @@ type entry struct {
 
 // part is what an index says about one chart.
 type part struct {
-	versions []yaml.Node
-	charts   []string // every chart's name
+	entries []entry
+	charts  []string // every chart's name
 }
 
 // readIndex returns the usable entries of one chart.
@@ -65,14 +68,37 @@ func readIndex(index io.ReadSeeker, chart string) ([]entry, error) {
 	if !slices.Contains(found.charts, chart) {
 		return nil, fmt.Errorf("the repository has no chart %q%s", chart, suggest.DidYouMean(chart, found.charts))
 	}
-	var entries []entry
-	for _, node := range found.versions {
-		var e entry
-		if node.Decode(&e) == nil && e.Version != "" && len(e.URLs) > 0 && !e.Removed {
-			entries = append(entries, e)
-		}
+	return found.entries, nil
+}
+
+// add keeps an entry if it can be used. Public indexes have invalid ones.
+func (p *part) add(decode func(into any) error) {
+	var e entry
+	if decode(&e) == nil && e.Version != "" && len(e.URLs) > 0 && !e.Removed {
+		p.entries = append(p.entries, e)
 	}
-	return entries, nil
+}
+
+func (p *part) addAll(versions yaml.Node) {
+	for _, node := range versions.Content {
+		p.add(node.Decode)
+	}
+}
+
+// parse refuses YAML that would take too much memory, by counting the marks
+// that every value but the first needs.
+func parse(text []byte, into any) error {
+	var values int
+	for _, mark := range []string{",", ": ", ":\n", "- ", "-\n", "? ", "[", "{"} {
+		values += bytes.Count(text, []byte(mark))
+	}
+	if len(text) > int(maxParsed) || values > maxValues {
+		return errTooLarge
+	}
+	if yaml.Unmarshal(text, into) != nil {
+		return errNotIndex
+	}
+	return nil
 }
 
 // readBlock reads the layout that Helm writes, in which indentation alone
@@ -103,11 +129,11 @@ func readBlock(index io.Reader, chart string) (part, error) {
 			text = append(append(text, line...), '\n')
 		}
 	}
-	var charts map[string][]yaml.Node
-	if lines.Err() != nil || len(found.charts) == 0 || len(text) > int(maxParsed) || yaml.Unmarshal(text, &charts) != nil {
+	var charts map[string]yaml.Node
+	if lines.Err() != nil || len(found.charts) == 0 || parse(text, &charts) != nil {
 		return part{}, errNotIndex
 	}
-	found.versions = charts[chart]
+	found.addAll(charts[chart])
 	return found, nil
 }
 
@@ -127,16 +153,23 @@ func readJSON(index io.Reader, chart string) (part, error) {
 			if name != chart {
 				return decoder.Decode(&value)
 			}
-			// Decoded as JSON first, since YAML lacks some of JSON's escapes.
-			var versions []any
-			var list yaml.Node
-			if err := decoder.Decode(&versions); err != nil {
-				return err
+			if token, err := decoder.Token(); err != nil || token != json.Delim('[') {
+				return errNotIndex
 			}
-			return errors.Join(list.Encode(versions), list.Decode(&found.versions))
+			for decoder.More() {
+				if err := decoder.Decode(&value); err != nil {
+					return err
+				}
+				found.add(func(into any) error { return json.Unmarshal(value, into) })
+			}
+			_, err := decoder.Token()
+			return err
 		})
 	})
-	return found, err
+	if err != nil || len(found.charts) == 0 {
+		return part{}, errNotIndex
+	}
+	return found, nil
 }
 
 func eachKey(decoder *json.Decoder, readValue func(key string) error) error {
@@ -163,18 +196,16 @@ func readWhole(index io.Reader, chart string) (part, error) {
 	if err != nil {
 		return part{}, err
 	}
-	if len(text) > int(maxParsed) {
-		return part{}, errTooLarge
-	}
 	var file struct {
 		Entries map[string]yaml.Node `yaml:"entries"`
 	}
-	if yaml.Unmarshal(text, &file) != nil || file.Entries == nil {
+	if err := parse(text, &file); err != nil {
+		return part{}, err
+	}
+	if file.Entries == nil {
 		return part{}, errNotIndex
 	}
 	found := part{charts: slices.Sorted(maps.Keys(file.Entries))}
-	if versions, ok := file.Entries[chart]; ok && versions.Decode(&found.versions) != nil {
-		return part{}, errNotIndex
-	}
+	found.addAll(file.Entries[chart])
 	return found, nil
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -18,14 +19,18 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/verify"
 	"github.com/crdsync/crdsync/source/internal/web"
 )
 
-// The distribution spec lets registries refuse larger manifests.
-const maxManifestSize = 4 << 20
+// Manifests and lists of tags are read into memory. Only a request whose
+// context has the key forLayer, and which goes to disk, may get a larger answer.
+const maxAnswerSize = 16 << 20
+
+type forLayer struct{}
 
 // repository is a session with one repository of a registry.
 type repository struct {
@@ -76,7 +81,19 @@ func (r *repository) connect(ctx context.Context) error {
 	if login.From != "" {
 		authenticator = authn.FromConfig(login.AuthConfig)
 	}
-	session, err := transport.NewWithContext(ctx, r.name.Registry, authenticator, web.RoundTripperFunc(r.send), []string{r.name.Scope(transport.PullScope)})
+	var tlsErr atomic.Pointer[error]
+	send := web.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := r.send(req)
+		if err != nil && req.URL.Scheme == "https" {
+			tlsErr.Store(&err)
+		}
+		return resp, err
+	})
+	session, err := transport.NewWithContext(ctx, r.name.Registry, authenticator, send, []string{r.name.Scope(transport.PullScope)})
+	// A TLS server answers so to the plain HTTP that the library tries next.
+	if cause := tlsErr.Load(); cause != nil && statusOf(err) == http.StatusBadRequest {
+		err = *cause
+	}
 	if err != nil {
 		return r.explain(err)
 	}
@@ -91,12 +108,17 @@ func (r *repository) send(req *http.Request) (*http.Response, error) {
 		return nil, errors.New("plain HTTP to a registry needs insecure: true")
 	}
 	resp, err := r.client.RoundTrip(req)
-	if err == nil && resp.StatusCode >= http.StatusBadRequest {
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.StatusCode >= http.StatusBadRequest:
 		// The library quotes the body in its errors, and a server may echo a credential there.
 		_ = resp.Body.Close()
 		resp.Body = http.NoBody
+	case req.Context().Value(forLayer{}) == nil:
+		resp.Body = http.MaxBytesReader(nil, resp.Body, maxAnswerSize)
 	}
-	return resp, err
+	return resp, nil
 }
 
 func (r *repository) options(ctx context.Context) []remote.Option {
@@ -112,7 +134,10 @@ func statusOf(err error) int {
 
 func (r *repository) explain(err error) error {
 	code := statusOf(err)
+	_, oversized := errors.AsType[*http.MaxBytesError](err)
 	switch {
+	case oversized:
+		return fmt.Errorf("%s sent a manifest or a page of tags larger than %s; check the URL, or name an exact version", r, config.Size(maxAnswerSize))
 	case code == 0 && strings.Contains(err.Error(), "HTTP response to HTTPS client") && !r.env.Insecure && !isLoopback(r.url):
 		return fmt.Errorf("%s speaks plain HTTP, which needs insecure: true", r)
 	case code == 0:
@@ -131,9 +156,6 @@ func (r *repository) manifest(ctx context.Context, ref name.Reference) (*v1.Mani
 	if err != nil {
 		return nil, r.explain(err)
 	}
-	if len(found.Manifest) > maxManifestSize {
-		return nil, fmt.Errorf("%s: the manifest %s is larger than registries allow", r, ref.Identifier())
-	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(found.Manifest))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s is not a manifest: %w", r, ref.Identifier(), err)
@@ -147,7 +169,7 @@ func (r *repository) open(ctx context.Context, layer v1.Descriptor) (*os.File, e
 	if blob, err := r.env.Cache.Open(digest); err == nil {
 		return blob, nil
 	}
-	remoteLayer, err := remote.Layer(r.name.Digest(digest), r.options(ctx)...)
+	remoteLayer, err := remote.Layer(r.name.Digest(digest), r.options(context.WithValue(ctx, forLayer{}, true))...)
 	if err != nil {
 		return nil, r.explain(err)
 	}

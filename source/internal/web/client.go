@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -25,9 +26,10 @@ import (
 )
 
 const (
-	retries     = 3
-	firstWait   = 200 * time.Millisecond
-	longestWait = 2 * time.Minute
+	retries      = 3
+	maxRedirects = 10
+	firstWait    = 200 * time.Millisecond
+	longestWait  = 2 * time.Minute
 	// DialTimeout bounds the making of a connection.
 	DialTimeout   = 30 * time.Second
 	answerTimeout = 2 * time.Minute
@@ -111,6 +113,13 @@ func (f RoundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) {
 // RoundTrip makes one request and adds no Authorization header, for a caller
 // that has its own way to log in.
 func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
+	// The registry library's own client would follow a loop for ever.
+	if redirectsBefore(req) > maxRedirects {
+		return nil, fmt.Errorf("the server redirects more than %d times", maxRedirects)
+	}
+	if req.Response != nil {
+		c.opts.Redactor.HideURL(req.URL) // Storage signs its URLs.
+	}
 	req = req.Clone(req.Context())
 	req.Header.Set("User-Agent", c.opts.UserAgent)
 	req.Header.Del("Referer") // After a redirect, it holds the query of the URL before.
@@ -130,6 +139,13 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 		io.Closer
 	}{Limit(resp.Body, c.opts.Limit), resp.Body}
 	return resp, nil
+}
+
+func redirectsBefore(req *http.Request) int {
+	if req == nil || req.Response == nil {
+		return 0
+	}
+	return 1 + redirectsBefore(req.Response.Request)
 }
 
 func (c *Client) send(req *http.Request) (*http.Response, error) {
