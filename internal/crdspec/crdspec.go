@@ -1,0 +1,142 @@
+// Package crdspec decodes a CRD as the API server would, and answers questions
+// about its spec.
+package crdspec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/utils/ptr"
+)
+
+// CRD is short for the API's type.
+type CRD = apiextensionsv1.CustomResourceDefinition
+
+// Resource is that of CRDs themselves.
+var Resource = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+
+// Decode returns a rendered CRD with the spec that the server would give back:
+// defaulted, and with the values in defaults and enums spelled its way.
+func Decode(data []byte) (*CRD, error) {
+	var written CRD
+	if err := json.Unmarshal(data, &written); err != nil {
+		return nil, fmt.Errorf("decoding the CRD: %w", err)
+	}
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(&written)
+	internal, err := Internal(&written)
+	if err != nil {
+		return nil, err
+	}
+	var crd CRD
+	if err := apiextensionsv1.Convert_apiextensions_CustomResourceDefinition_To_v1_CustomResourceDefinition(internal, &crd, nil); err != nil {
+		return nil, fmt.Errorf("converting the CRD: %w", err)
+	}
+	return &crd, nil
+}
+
+// Internal converts a CRD to the form that the server's validation takes.
+func Internal(crd *CRD) (*apiextensions.CustomResourceDefinition, error) {
+	var internal apiextensions.CustomResourceDefinition
+	if err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(crd, &internal, nil); err != nil {
+		return nil, fmt.Errorf("converting the CRD: %w", err)
+	}
+	return &internal, nil
+}
+
+// SameSpec reports whether two defaulted CRDs have equal specs.
+func SameSpec(a, b *CRD) bool {
+	return equality.Semantic.DeepEqual(a.Spec, b.Spec)
+}
+
+// GroupResource returns the resource that the CRD of this name defines.
+func GroupResource(name string) schema.GroupResource {
+	plural, group, _ := strings.Cut(name, ".")
+	return schema.GroupResource{Group: group, Resource: plural}
+}
+
+// Version returns the named version, or nil.
+func Version(crd *CRD, name string) *apiextensionsv1.CustomResourceDefinitionVersion {
+	for i := range crd.Spec.Versions {
+		if crd.Spec.Versions[i].Name == name {
+			return &crd.Spec.Versions[i]
+		}
+	}
+	return nil
+}
+
+// Storage returns the name of the storage version.
+func Storage(crd *CRD) string {
+	for _, version := range crd.Spec.Versions {
+		if version.Storage {
+			return version.Name
+		}
+	}
+	return ""
+}
+
+// Served returns the names of the served versions.
+func Served(crd *CRD) []string {
+	var names []string
+	for _, version := range crd.Spec.Versions {
+		if version.Served {
+			names = append(names, version.Name)
+		}
+	}
+	return names
+}
+
+// Serves reports whether the named version is served.
+func Serves(crd *CRD, version string) bool {
+	return slices.Contains(Served(crd), version)
+}
+
+// Removed returns the versions that before has and after lacks.
+func Removed(before, after *CRD) []string {
+	var names []string
+	for _, version := range before.Spec.Versions {
+		if Version(after, version.Name) == nil {
+			names = append(names, version.Name)
+		}
+	}
+	return names
+}
+
+// RemovedStored returns those removed versions that objects may be stored in.
+func RemovedStored(live, next *CRD) []string {
+	return slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), func(version string) bool {
+		return Version(next, version) != nil
+	})
+}
+
+// Schema returns a version's schema. A version without one accepts anything.
+func Schema(crd *CRD, version string) *apiextensionsv1.JSONSchemaProps {
+	if v := Version(crd, version); v != nil && v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
+		return v.Schema.OpenAPIV3Schema
+	}
+	return &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: ptr.To(true)}
+}
+
+// HasWebhook reports whether a webhook converts between the versions.
+func HasWebhook(crd *CRD) bool {
+	return crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// IsMetaField reports whether the server, not the schema, defines this field of
+// a resource.
+func IsMetaField(name string) bool {
+	return name == "apiVersion" || name == "kind" || name == "metadata"
+}
+
+// FieldPath returns the path of a field, like spec.replicas.
+func FieldPath(parent, name string) string {
+	if parent == "" {
+		return name
+	}
+	return parent + "." + name
+}

@@ -1,0 +1,62 @@
+// Package schemadiff compares two revisions of a CRD without looking at any
+// object. It says what could hurt; only the live objects can say what does.
+package schemadiff
+
+// Type names a kind of change.
+type Type string
+
+// Changes to a CRD as a whole, or to one of its versions.
+const (
+	CRDAdded           Type = "CRDAdded"
+	CRDRemoved         Type = "CRDRemoved"
+	ScopeChanged       Type = "ScopeChanged"
+	NamesChanged       Type = "NamesChanged"
+	ConversionChanged  Type = "ConversionChanged"
+	StorageChanged     Type = "StorageChanged"
+	VersionAdded       Type = "VersionAdded"
+	VersionRemoved     Type = "VersionRemoved"
+	VersionServed      Type = "VersionServed"
+	VersionUnserved    Type = "VersionUnserved"
+	SubresourceChanged Type = "SubresourceChanged"
+)
+
+// Changes to a schema.
+const (
+	FieldAdded          Type = "FieldAdded"
+	FieldRemoved        Type = "FieldRemoved"
+	TypeChanged         Type = "TypeChanged"
+	ConstraintTightened Type = "ConstraintTightened"
+	ConstraintLoosened  Type = "ConstraintLoosened"
+	RequiredAdded       Type = "RequiredAdded"
+	RuleAdded           Type = "RuleAdded"
+	DefaultChanged      Type = "DefaultChanged"
+	ListTypeChanged     Type = "ListTypeChanged"
+	UnknownFieldsPruned Type = "UnknownFieldsPruned"
+	// Unclassified is a change that this package does not understand.
+	Unclassified Type = "Unclassified"
+)
+
+// Change is one difference between two revisions of a CRD.
+type Change struct {
+	CRD     string `json:"crd"`
+	Version string `json:"version"`
+	Path    string `json:"path"`
+	Type    Type   `json:"type"`
+	// Breaking is true if some object or client that works today might not.
+	Breaking bool   `json:"breaking"`
+	Detail   string `json:"detail"`
+
+	// fillsIn marks a new field that breaks nothing, but brings a default.
+	fillsIn bool
+}
+
+// AffectsObjects reports whether any of the schema changes could alter or
+// invalidate an existing object.
+func AffectsObjects(changes []Change) bool {
+	for _, change := range changes {
+		if change.Breaking || change.fillsIn {
+			return true
+		}
+	}
+	return false
+}

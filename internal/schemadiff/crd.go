@@ -1,0 +1,131 @@
+package schemadiff
+
+import (
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+)
+
+// CRDs compares two defaulted revisions of a CRD. Either may be nil.
+func CRDs(before, after *crdspec.CRD) []Change {
+	switch {
+	case before == nil:
+		return []Change{{CRD: after.Name, Type: CRDAdded}}
+	case after == nil:
+		return []Change{{CRD: before.Name, Type: CRDRemoved, Breaking: true}}
+	}
+	changes := slices.Concat(wholeCRD(before, after), versions(before, after), storage(before, after))
+	for i := range changes {
+		changes[i].CRD = after.Name
+	}
+	return changes
+}
+
+func wholeCRD(before, after *crdspec.CRD) []Change {
+	var changes []Change
+	if before.Spec.Scope != after.Spec.Scope {
+		changes = append(changes, Change{Type: ScopeChanged, Breaking: true, Detail: fromTo(before.Spec.Scope, after.Spec.Scope)})
+	}
+	if was, is := before.Spec.Names, after.Spec.Names; !equality.Semantic.DeepEqual(was, is) {
+		breaking := was.Kind != is.Kind || was.ListKind != is.ListKind
+		changes = append(changes, Change{Type: NamesChanged, Breaking: breaking})
+	}
+	if was, is := crdspec.HasWebhook(before), crdspec.HasWebhook(after); was != is {
+		changes = append(changes, Change{
+			Type:     ConversionChanged,
+			Breaking: len(before.Spec.Versions) > 1,
+			Detail:   fromTo(before.Spec.Conversion.Strategy, after.Spec.Conversion.Strategy),
+		})
+	}
+	return changes
+}
+
+func versions(before, after *crdspec.CRD) []Change {
+	var changes []Change
+	for _, was := range before.Spec.Versions {
+		is := crdspec.Version(after, was.Name)
+		if is == nil {
+			changes = append(changes, Change{Version: was.Name, Type: VersionRemoved, Breaking: true})
+			continue
+		}
+		switch {
+		case was.Served && !is.Served:
+			changes = append(changes, Change{Version: was.Name, Type: VersionUnserved, Breaking: true})
+		case !was.Served && is.Served:
+			changes = append(changes, Change{Version: was.Name, Type: VersionServed})
+		}
+		changes = append(changes, subresources(&was, is)...)
+		changes = append(changes, Versions(before, was.Name, after, was.Name)...)
+	}
+	for _, is := range after.Spec.Versions {
+		if crdspec.Version(before, is.Name) == nil {
+			changes = append(changes, Change{Version: is.Name, Type: VersionAdded})
+		}
+	}
+	return changes
+}
+
+func subresources(before, after *apiextensionsv1.CustomResourceDefinitionVersion) []Change {
+	var was, is apiextensionsv1.CustomResourceSubresources
+	if before.Subresources != nil {
+		was = *before.Subresources
+	}
+	if after.Subresources != nil {
+		is = *after.Subresources
+	}
+	var changes []Change
+	// Either way, clients have to write the status through another endpoint.
+	if (was.Status == nil) != (is.Status == nil) {
+		changes = append(changes, Change{Version: after.Name, Type: SubresourceChanged, Breaking: true, Detail: "status"})
+	}
+	if !equality.Semantic.DeepEqual(was.Scale, is.Scale) {
+		changes = append(changes, Change{Version: after.Name, Type: SubresourceChanged, Breaking: was.Scale != nil, Detail: "scale"})
+	}
+	return changes
+}
+
+// storage compares the old storage version with the new one, since every write
+// is pruned by the latter. A webhook may map the fields in any way, so with one
+// there is nothing to compare.
+func storage(before, after *crdspec.CRD) []Change {
+	was, is := crdspec.Storage(before), crdspec.Storage(after)
+	if was == is {
+		return nil
+	}
+	changes := []Change{{Version: is, Type: StorageChanged, Detail: fromTo(was, is)}}
+	if crdspec.HasWebhook(after) {
+		return changes
+	}
+	for _, change := range Versions(before, was, after, is) {
+		if change.Breaking {
+			change.Detail = fmt.Sprintf("for objects stored as %s%s", was, prefixed(": ", change.Detail))
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+// Versions compares the schema of one version before with that of one after.
+func Versions(before *crdspec.CRD, from string, after *crdspec.CRD, to string) []Change {
+	w := walker{version: to}
+	if before.Spec.PreserveUnknownFields && !after.Spec.PreserveUnknownFields {
+		w.add("", UnknownFieldsPruned, true, "spec.preserveUnknownFields is switched off")
+	}
+	w.compare("", crdspec.Schema(before, from), crdspec.Schema(after, to))
+	return w.changes
+}
+
+func fromTo[T any](before, after T) string {
+	return fmt.Sprintf("%v to %v", before, after)
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}
