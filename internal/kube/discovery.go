@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+// Discovery asks about one group at a time. A full discovery fails as soon as
+// any aggregated API is down.
+type Discovery struct {
+	rest rest.Interface
+}
+
+// NewDiscovery returns a Discovery for the cluster.
+func NewDiscovery(config *rest.Config) (*Discovery, error) {
+	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	return &Discovery{rest: client}, err
+}
+
+// ServerVersion returns a version like v1.34.3.
+func (d *Discovery) ServerVersion(ctx context.Context) (string, error) {
+	var info version.Info
+	err := d.get(ctx, d.rest.Get().AbsPath("/version"), &info)
+	return info.GitVersion, err
+}
+
+// Versions returns a group's served versions, the preferred one first.
+func (d *Discovery) Versions(ctx context.Context, group string) ([]string, error) {
+	var found metav1.APIGroup
+	if err := d.get(ctx, d.rest.Get().AbsPath("/apis", group), &found); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	var versions []string
+	for _, v := range found.Versions {
+		versions = append(versions, v.Version)
+	}
+	return versions, nil
+}
+
+// Resources returns what a group version serves, without subresources.
+func (d *Discovery) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
+	var found metav1.APIResourceList
+	if err := d.get(ctx, d.rest.Get().AbsPath("/apis", gv.Group, gv.Version), &found); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	return slices.DeleteFunc(found.APIResources, func(r metav1.APIResource) bool { return strings.Contains(r.Name, "/") }), nil
+}
+
+// ServedVersion returns the most preferred version that serves a resource, or
+// a NotFound error.
+func (d *Discovery) ServedVersion(ctx context.Context, resource schema.GroupResource) (string, error) {
+	versions, err := d.Versions(ctx, resource.Group)
+	if err != nil {
+		return "", err
+	}
+	for _, v := range versions {
+		resources, err := d.Resources(ctx, schema.GroupVersion{Group: resource.Group, Version: v})
+		if err != nil {
+			return "", err
+		}
+		if slices.ContainsFunc(resources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }) {
+			return v, nil
+		}
+	}
+	return "", &apierrors.StatusError{ErrStatus: metav1.Status{
+		Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound,
+		Message: fmt.Sprintf("the cluster serves no version of %s", resource),
+	}}
+}
+
+// Aggregated returns the resources in the one document that kubectl and Helm
+// discover from. An API that is down is only marked stale in it. ok is false if
+// the server has no such document.
+func (d *Discovery) Aggregated(ctx context.Context) (served sets.Set[schema.GroupVersionResource], ok bool, err error) {
+	var list apidiscoveryv2.APIGroupDiscoveryList
+	request := d.rest.Get().AbsPath("/apis").SetHeader("Accept", discovery.AcceptV2+","+discovery.AcceptV1)
+	if err := d.get(ctx, request, &list); err != nil {
+		return nil, false, err
+	}
+	served = sets.New[schema.GroupVersionResource]()
+	for _, group := range list.Items {
+		for _, v := range group.Versions {
+			for _, resource := range v.Resources {
+				served.Insert(schema.GroupVersionResource{Group: group.Name, Version: v.Version, Resource: resource.Resource})
+			}
+		}
+	}
+	return served, list.Kind == "APIGroupDiscoveryList", nil
+}
+
+// OpenAPI returns the undecoded OpenAPI v3 schemas of a group version, by name.
+func (d *Discovery) OpenAPI(ctx context.Context, gv schema.GroupVersion) (map[string]json.RawMessage, error) {
+	var document struct {
+		Components struct {
+			Schemas map[string]json.RawMessage `json:"schemas"`
+		} `json:"components"`
+	}
+	err := d.get(ctx, d.rest.Get().AbsPath("/openapi/v3/apis", gv.Group, gv.Version), &document)
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return document.Components.Schemas, err
+}
+
+func (d *Discovery) get(ctx context.Context, request *rest.Request, into any) error {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return err
+	}
+	body, _ := result.Raw()
+	return json.Unmarshal(body, into)
+}

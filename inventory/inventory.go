@@ -1,0 +1,75 @@
+// Package inventory keeps, in the cluster, what each source owns and where it
+// stands: one ConfigMap per source, and marks on each CRD.
+package inventory
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crdsync/crdsync/report"
+)
+
+// Inventory is the record of one source.
+type Inventory struct {
+	Owner Owner
+	// Ready is the revision last made Ready; its ID is empty if there is none.
+	Ready Revision
+	// Attempt is a revision whose writes began, and that has not become Ready.
+	Attempt *Revision
+	// CRDs are those that the source owns, by name.
+	CRDs map[string]Entry
+	// Shared are those that it ships and another source of the config owns.
+	Shared map[string]Entry
+	// Report is the last that said something new.
+	Report report.Source
+	// Intact is false if the ConfigMap is missing or damaged. CRDs then holds
+	// no more than names.
+	Intact bool
+
+	stored *corev1.ConfigMap
+}
+
+// Revision is one state of a source.
+type Revision struct {
+	Locator string `json:"locator"`
+	Version string `json:"version"`
+	ID      string `json:"id"`
+	// Fingerprint covers everything that decides the render.
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Entry is a CRD as it was when its source last found it in sync.
+type Entry struct {
+	UID        types.UID `json:"uid"`
+	Generation int64     `json:"generation,omitempty"`
+	// Digest is that of the rendered CRD. It is empty unless the Ready revision has it.
+	Digest string `json:"digest,omitempty"`
+	// Metadata is a digest of the labels and annotations that crdsync applied.
+	Metadata string `json:"metadata,omitempty"`
+	// OwnerDigest is, for a shared CRD, the Digest of its owner's copy.
+	OwnerDigest string `json:"ownerDigest,omitempty"`
+	// Notes are findings that take a render to find, kept for the runs that skip it.
+	Notes     []Note     `json:"notes,omitempty"`
+	Departure *Departure `json:"departure,omitempty"`
+}
+
+// Note is an informing finding about a rendered CRD.
+type Note struct {
+	Code    report.Code `json:"code"`
+	Message string      `json:"message"`
+}
+
+// Departure records that a CRD left its source.
+type Departure struct {
+	Time     time.Time `json:"time"`
+	Revision string    `json:"revision"`
+	// Count is the number of CRDs that left in that revision, this one included.
+	Count int `json:"count"`
+}
+
+// Exists reports whether the cluster holds the inventory.
+func (inv *Inventory) Exists() bool {
+	return inv.stored != nil
+}
