@@ -1,0 +1,139 @@
+package sync
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+)
+
+const (
+	sourcesAtOnce = 8
+	// A source that was not asked for is polled only to learn what it ships.
+	bystanderTimeout = 30 * time.Second
+)
+
+// Plan reports what Sync would do, for every wave, and changes nothing.
+// names, if any, narrow it to those sources.
+func (s *Syncer) Plan(ctx context.Context, sources []config.Source, names ...string) report.Report {
+	return s.runConfig(ctx, sources, names, true)
+}
+
+// Sync syncs the sources wave by wave, and waits until their CRDs are usable.
+// names, if any, narrow it to those sources.
+func (s *Syncer) Sync(ctx context.Context, sources []config.Source, names ...string) report.Report {
+	return s.runConfig(ctx, sources, names, false)
+}
+
+func (s *Syncer) runConfig(ctx context.Context, sources []config.Source, names []string, planOnly bool) report.Report {
+	selected := func(src config.Source) bool { return len(names) == 0 || slices.Contains(names, src.Name) }
+	now, err := s.look(ctx)
+	if err != nil {
+		return report.Report{Error: err.Error()}
+	}
+	targets := s.pollAll(ctx, sources, selected, now)
+
+	var runs []*run
+	for _, t := range targets {
+		if selected(t.src) {
+			runs = append(runs, &run{Syncer: s, src: t.src, target: t, peers: targets, planOnly: planOnly})
+		}
+	}
+	if err := s.runWaves(ctx, runs, now.crds); err != nil {
+		return report.Report{Error: err.Error()}
+	}
+	var result report.Report
+	for _, r := range runs {
+		result.Sources = append(result.Sources, r.result)
+	}
+	return result
+}
+
+// pollAll polls the selected sources. The others matter only if a CRD may change hands.
+func (s *Syncer) pollAll(ctx context.Context, sources []config.Source, selected func(config.Source) bool, now *snapshot) []*Target {
+	targets := make([]*Target, len(sources))
+	fill := func(wanted bool, poll func(config.Source) *Target) {
+		var indexes []int
+		for i, src := range sources {
+			if selected(src) == wanted {
+				indexes = append(indexes, i)
+			}
+		}
+		err := each(indexes, sourcesAtOnce, func(i int) error {
+			targets[i] = poll(sources[i])
+			return nil
+		})
+		for _, i := range indexes {
+			if targets[i] == nil {
+				targets[i] = &Target{src: sources[i], err: err}
+			}
+		}
+	}
+	fill(true, func(src config.Source) *Target { return s.poll(ctx, src, now) })
+	contested := slices.ContainsFunc(targets, func(t *Target) bool { return t != nil && (t.isNew || t.src.Prune) })
+	fill(false, func(src config.Source) *Target {
+		if !contested {
+			t, _ := s.recall(ctx, src, now.crds)
+			return t
+		}
+		src.Timeout = min(src.Timeout, bystanderTimeout)
+		return s.poll(ctx, src, now)
+	})
+	return targets
+}
+
+func (s *Syncer) runWaves(ctx context.Context, runs []*run, live map[string]*cluster.Metadata) error {
+	var err error
+	// A new list after each write, so that no source judges by a state that another has changed.
+	step := func(runs []*run, work func(*run)) {
+		if err != nil || len(runs) == 0 {
+			return
+		}
+		err = each(runs, sourcesAtOnce, func(r *run) error {
+			r.live = live
+			work(r)
+			return nil
+		})
+		if err == nil && slices.ContainsFunc(runs, func(r *run) bool { return r.wrote }) {
+			if fresh, err := s.liveCRDs(ctx); err == nil {
+				live = fresh
+			}
+		}
+	}
+
+	held := false
+	for _, wave := range byWave(runs, func(r *run) int { return r.src.Wave }) {
+		step(wave, func(r *run) {
+			r.held = held
+			r.converge(ctx)
+		})
+		// One that waited for a CRD of another in its wave can finish now.
+		waiting := slices.DeleteFunc(slices.Clone(wave), func(r *run) bool { return !r.awaitsOwner })
+		step(waiting, func(r *run) { r.convergeAgain(ctx) })
+		held = held || slices.ContainsFunc(wave, func(r *run) bool { return HoldsLaterWaves(r.src, r.result.State) && r.result.State != report.OutOfSync })
+	}
+	// CRDs that left are settled last, when those that moved have been taken.
+	step(slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.finished }), func(r *run) { r.finish(ctx) })
+	return err
+}
+
+// HoldsLaterWaves reports whether a source in this state keeps later waves from being written.
+func HoldsLaterWaves(src config.Source, state report.State) bool {
+	return !src.Observe && !src.Suspend && state != report.Ready && state != report.Suspended
+}
+
+func byWave[T any](items []T, wave func(T) int) [][]T {
+	groups := map[int][]T{}
+	for _, item := range items {
+		groups[wave(item)] = append(groups[wave(item)], item)
+	}
+	var waves [][]T
+	for _, number := range slices.Sorted(maps.Keys(groups)) {
+		waves = append(waves, groups[number])
+	}
+	return waves
+}

@@ -1,0 +1,86 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/internal/schemadiff"
+	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/merge"
+)
+
+const bundleVersion = "gateway.networking.k8s.io/bundle-version"
+
+func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
+	reason := olderSource(c)
+	if c.Live != nil {
+		reason = cmp.Or(reason, olderBundle(c), repairRemoves(c))
+	}
+	if reason == "" {
+		return nil, nil
+	}
+	return c.found(report.Downgrade, "%s. Move the source forward, or go back on purpose with allow: [Downgrade] (--allow Downgrade).", reason), nil
+}
+
+func olderSource(c *Change) string {
+	follows := func(earlier inventory.Revision) bool {
+		return earlier.Locator == c.Revision.Locator && isOlder(c.Revision.Version, earlier.Version)
+	}
+	if ready := c.Inventory.Ready; follows(ready) {
+		return fmt.Sprintf("Version %s is older than the installed %s", c.Revision.Version, ready.Version)
+	}
+	if attempt := c.Inventory.Attempt; attempt != nil && follows(*attempt) {
+		return fmt.Sprintf("Version %s is older than %s, which is partly written", c.Revision.Version, attempt.Version)
+	}
+	return ""
+}
+
+// Charts bundle their own copies of the Gateway API, so the source's version says nothing about those.
+func olderBundle(c *Change) string {
+	installed, next := c.Live.Annotations[bundleVersion], c.Next.Annotations[bundleVersion]
+	if !isOlder(next, installed) {
+		return ""
+	}
+	return fmt.Sprintf("The source has Gateway API %s, which is older than the installed %s", next, installed)
+}
+
+// repairRemoves takes a live CRD that has more than ours for a newer one from another tool.
+func repairRemoves(c *Change) string {
+	if !c.Repair || !merge.VersionsRewritten(c.Live) {
+		return ""
+	}
+	var removed []string
+	for _, change := range schemadiff.CRDs(c.Live, c.Next) {
+		switch change.Type {
+		case schemadiff.VersionRemoved:
+			removed = append(removed, "the version "+change.Version)
+		case schemadiff.FieldRemoved:
+			removed = append(removed, change.Path)
+		default:
+		}
+	}
+	if len(removed) == 0 {
+		return ""
+	}
+	slices.Sort(removed)
+	return fmt.Sprintf("%s changed the CRD, and putting it back would remove %s",
+		cmp.Or(prose.List(merge.Installers(c.Live), 3), "Something else"), prose.List(slices.Compact(removed), shownPaths))
+}
+
+func isOlder(version, than string) bool {
+	a, errA := parseVersion(version)
+	b, errB := parseVersion(than)
+	return errA == nil && errB == nil && a.LessThan(b)
+}
+
+// A registry's tag has _ where semver has +.
+func parseVersion(version string) (*semver.Version, error) {
+	return semver.NewVersion(strings.ReplaceAll(version, "_", "+"))
+}

@@ -1,0 +1,59 @@
+package check
+
+import (
+	"context"
+	"crypto/sha256"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+)
+
+// DryRuns remembers, for each CRD, the last dry run that passed. A daemon that
+// polls a Blocked or observed source then sends the server no schema twice.
+type DryRuns struct {
+	passed sync.Map // CRD name to the digest of the request
+}
+
+func (c *Change) dryRun(ctx context.Context, patchType types.PatchType, body []byte) error {
+	digest := sha256.Sum256(body)
+	if last, _ := c.DryRuns.passed.Load(c.Next.Name); c.Reuse && last == digest {
+		c.Reused = true
+		return nil
+	}
+	err := c.Client.DryRun(ctx, c.Next.Name, patchType, body)
+	if err == nil {
+		c.DryRuns.passed.Store(c.Next.Name, digest)
+	}
+	return err
+}
+
+// validateInProcess runs the API server's validation on the final CRD, as it
+// will be once removed versions have left storedVersions.
+func validateInProcess(ctx context.Context, live, next *crdspec.CRD) error {
+	final := *next
+	final.Status.StoredVersions = []string{crdspec.Storage(next)}
+	candidate, err := crdspec.Internal(&final)
+	if err != nil {
+		return err
+	}
+	var errs field.ErrorList
+	if live == nil {
+		errs = validation.ValidateCustomResourceDefinition(ctx, candidate)
+	} else {
+		current, err := crdspec.Internal(live)
+		if err != nil {
+			return err
+		}
+		errs = validation.ValidateCustomResourceDefinitionUpdate(ctx, candidate, current)
+	}
+	if len(errs) == 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(apiextensionsv1.Kind("CustomResourceDefinition"), next.Name, errs)
+}

@@ -1,0 +1,20 @@
+package check
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/marks"
+)
+
+// HelmStillOwns looks at metadata alone, so that it also runs on a CRD that does not change.
+func HelmStillOwns(crd metav1.Object) []report.Finding {
+	release := marks.HelmRelease(crd)
+	if release == "" {
+		return nil
+	}
+	return []report.Finding{Finding(report.HelmStillOwns, crd.GetName(),
+		"The Helm release %s can still revert the CRD, and helm uninstall would delete it with its objects. "+
+			"First upgrade the release with its CRDs switched off. Then remove its claim: kubectl annotate crd %s %s- %s-",
+		release, crd.GetName(), marks.HelmReleaseName, marks.HelmReleaseNamespace)}
+}

@@ -1,0 +1,79 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/migrate"
+)
+
+func rejected(ctx context.Context, c *Change) ([]report.Finding, error) {
+	if c.Live != nil && c.Live.Spec.Scope != c.Next.Spec.Scope {
+		return c.found(report.Rejected,
+			"The scope cannot change from %s to %s, and deleting the CRD would delete its objects. Keep the old scope with patches, or exclude the CRD.",
+			c.Live.Spec.Scope, c.Next.Spec.Scope), nil
+	}
+	// While a version is stored the server refuses to remove it, so it is shown the bridge.
+	probe := *c.Write
+	if c.trims() {
+		probe.Next = migrate.Bridge(c.Live, c.Next)
+	}
+	patchType, body, err := probe.DryRunBody()
+	if err != nil {
+		return nil, err
+	}
+	if size := storedSize(probe.Next, len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
+		return c.found(report.Rejected,
+			"The CRD takes %s, and etcd stores at most %s. Remove descriptions or old versions, in the source or with patches.",
+			config.Size(size), config.Size(etcdLimit)), nil
+	}
+
+	err = c.dryRun(ctx, patchType, body)
+	if cluster.IsUnauthorized(err) || err == nil && c.trims() {
+		err = validateInProcess(ctx, c.Live, c.Next)
+	}
+	if !isRefusal(err) {
+		return nil, err
+	}
+	refuser := cluster.Admitter(err)
+	if refuser == "" {
+		version, _ := c.Client.ServerVersion(ctx) // It only adds to the message.
+		refuser = strings.TrimSpace("API server " + version)
+	}
+	return c.found(report.Rejected, "The %s refuses the CRD: %s. Fix it in the source or with patches.", refuser, refusal(err)), nil
+}
+
+func isRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		// An apply that does not fit the API's types is answered with a 500.
+		apierrors.ReasonForError(err) == metav1.StatusReasonUnknown && err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
+// refusal shortens the server's message, which can quote a whole schema for each cause.
+func refusal(err error) string {
+	const causes, longest = 3, 400
+	messages := []string{err.Error()}
+	var status *apierrors.StatusError
+	if errors.As(err, &status) && status.ErrStatus.Details != nil && len(status.ErrStatus.Details.Causes) > 0 {
+		messages = nil
+		for _, cause := range status.ErrStatus.Details.Causes {
+			messages = append(messages, strings.TrimPrefix(cause.Field+": "+cause.Message, ": "))
+		}
+		slices.Sort(messages)
+	}
+	for i, message := range messages {
+		if len(message) > longest {
+			messages[i] = strings.ToValidUTF8(message[:longest/2]+" … "+message[len(message)-longest/2:], "")
+		}
+	}
+	return prose.List(messages, causes)
+}

@@ -1,0 +1,68 @@
+// Package cluster makes the requests that a sync needs, and no others.
+package cluster
+
+import (
+	"fmt"
+
+	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/kube"
+)
+
+// Client talks to one API server.
+type Client struct {
+	*kube.Discovery
+
+	crds apiextensionsclient.CustomResourceDefinitionInterface
+	// crdMetadata gets only metadata back, also from a write. A schema can be a megabyte.
+	crdMetadata metadata.ResourceInterface
+	objects     rest.Interface
+	endpoints   discoveryclient.EndpointSlicesGetter
+}
+
+// New returns a Client. It makes no request.
+func New(config *rest.Config) (*Client, error) {
+	client, err := newClient(config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	return client, nil
+}
+
+func newClient(config *rest.Config) (*Client, error) {
+	discovery, err := kube.NewDiscovery(config)
+	if err != nil {
+		return nil, err
+	}
+	protobuf := rest.CopyConfig(config)
+	protobuf.ContentType = runtime.ContentTypeProtobuf
+	crds, err := apiextensionsclient.NewForConfig(protobuf)
+	if err != nil {
+		return nil, err
+	}
+	meta, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	if err != nil {
+		return nil, err
+	}
+	endpoints, err := discoveryclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		Discovery:   discovery,
+		crds:        crds.CustomResourceDefinitions(),
+		crdMetadata: meta.Resource(crdspec.Resource),
+		objects:     objects,
+		endpoints:   endpoints,
+	}, nil
+}

@@ -1,0 +1,116 @@
+package health
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiserver/pkg/endpoints/discovery"
+	"k8s.io/utils/ptr"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+)
+
+// Expectation is what the server has to show of a CRD. It holds no schema, so
+// that a thousand can be awaited at once.
+type Expectation struct {
+	name        string
+	names       apiextensionsv1.CustomResourceDefinitionNames
+	storageHash string
+	served      []string
+	withdrawn   []string
+	// schemas has the outline of each served version that OpenAPI has to show.
+	schemas map[string]outline
+
+	lacks         string
+	refusedBefore bool
+}
+
+// Created is the expectation of a CRD that has no earlier schema to linger.
+func Created(crd *crdspec.CRD) *Expectation {
+	return &Expectation{
+		name:        crd.Name,
+		names:       crd.Spec.Names,
+		storageHash: storageHash(crd),
+		served:      crdspec.Served(crd),
+	}
+}
+
+// Updated is the expectation of a CRD that was live before.
+func Updated(live, next *crdspec.CRD) *Expectation {
+	e := Created(next)
+	e.withdrawn = slices.DeleteFunc(crdspec.Served(live), func(version string) bool { return slices.Contains(e.served, version) })
+	e.schemas = map[string]outline{}
+	for _, version := range e.served {
+		// The server publishes no schema for a legacy CRD that is not structural.
+		if !next.Spec.PreserveUnknownFields {
+			e.schemas[version] = outlineOf(crdspec.Schema(next, version))
+		}
+	}
+	return e
+}
+
+// describes reports whether the expectation can still come true of the CRD.
+func (e *Expectation) describes(crd *crdspec.CRD) bool {
+	for version, want := range e.schemas {
+		if outlineOf(crdspec.Schema(crd, version)) != want {
+			return false
+		}
+	}
+	return slices.Equal(crdspec.Served(crd), e.served) && storageHash(crd) == e.storageHash &&
+		slices.Equal(crd.Spec.Names.ShortNames, e.names.ShortNames) && slices.Equal(crd.Spec.Names.Categories, e.names.Categories)
+}
+
+func storageHash(crd *crdspec.CRD) string {
+	return discovery.StorageVersionHash(crd.Spec.Group, crdspec.Storage(crd), crd.Spec.Names.Kind)
+}
+
+// outline digests the keywords of a schema that decide what a write keeps and
+// accepts, and that every release of the API server publishes unaltered.
+type outline [sha256.Size]byte
+
+func outlineOf(schema *apiextensionsv1.JSONSchemaProps) outline {
+	h := sha256.New()
+	writeOutline(h, schema, true)
+	return outline(h.Sum(nil))
+}
+
+func writeOutline(w io.Writer, s *apiextensionsv1.JSONSchemaProps, isResource bool) {
+	isResource = isResource || s.XEmbeddedResource
+	fmt.Fprintf(w, "{%s %t %t %q", s.Type, s.Nullable, ptr.Deref(s.XPreserveUnknownFields, false), s.Pattern)
+	for _, bound := range []*int64{s.MinLength, s.MaxLength, s.MinItems, s.MaxItems, s.MinProperties, s.MaxProperties} {
+		fmt.Fprint(w, " ", ptr.Deref(bound, 0))
+	}
+	fmt.Fprint(w, " ", ptr.Deref(s.Minimum, 0), ptr.Deref(s.Maximum, 0), s.Default != nil)
+	for _, value := range s.Enum {
+		var decoded any
+		_ = json.Unmarshal(value.Raw, &decoded) // A null has no raw form, and decodes to nil either way.
+		fmt.Fprint(w, " ", decoded)
+	}
+	for _, validation := range s.XValidations {
+		fmt.Fprintf(w, " %q", validation.Rule)
+	}
+	// The server adds its own account of apiVersion, kind and metadata.
+	for _, name := range s.Required {
+		if !isResource || !crdspec.IsMetaField(name) {
+			fmt.Fprintf(w, " !%q", name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
+		if property := s.Properties[name]; !isResource || !crdspec.IsMetaField(name) {
+			fmt.Fprintf(w, " %q", name)
+			writeOutline(w, &property, false)
+		}
+	}
+	if s.Items != nil && s.Items.Schema != nil {
+		writeOutline(w, s.Items.Schema, false)
+	}
+	if s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil {
+		writeOutline(w, s.AdditionalProperties.Schema, false)
+	}
+	fmt.Fprint(w, "}")
+}

@@ -1,0 +1,30 @@
+// Package managed reads and writes the entries of metadata.managedFields.
+package managed
+
+import (
+	"bytes"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// Fields returns the fields that an entry owns.
+func Fields(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
+	fields := fieldpath.NewSet()
+	if entry.FieldsV1 == nil {
+		return fields, nil
+	}
+	if err := fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
+		// The parser's message would quote the keys of list items, which are values.
+		return nil, fmt.Errorf("the managedFields entry of %q does not parse; remove that entry", entry.Manager)
+	}
+	return fields, nil
+}
+
+// WithFields returns the entry, owning just the given fields.
+func WithFields(entry metav1.ManagedFieldsEntry, fields *fieldpath.Set) (metav1.ManagedFieldsEntry, error) {
+	raw, err := fields.ToJSON()
+	entry.FieldsType, entry.FieldsV1 = "FieldsV1", metav1.NewFieldsV1(string(raw))
+	return entry, err
+}

@@ -1,0 +1,113 @@
+// Package marks knows the labels and annotations by which crdsync and its
+// neighbours claim a CRD or protect it.
+package marks
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// crdsync's own annotations.
+const (
+	// Prune, set to Disabled, stops crdsync's pruning.
+	Prune    = "crdsync.dev/prune"
+	Disabled = "disabled"
+	// AllowDelete lets a delete past the delete guard. Pruning is the value that
+	// crdsync sets, which tells its annotation from a person's.
+	AllowDelete = "crdsync.dev/allow-delete"
+	Pruning     = "pruning"
+
+	wave = "crdsync.dev/wave"
+)
+
+// The neighbours' annotations.
+const (
+	HelmReleaseName      = "meta.helm.sh/release-name"
+	HelmReleaseNamespace = "meta.helm.sh/release-namespace"
+
+	helmPolicy  = "helm.sh/resource-policy"
+	fluxPrune   = "kustomize.toolkit.fluxcd.io/prune"
+	argoOptions = "argocd.argoproj.io/sync-options"
+	argoWave    = "argocd.argoproj.io/sync-wave"
+)
+
+var argoKeep = []string{"Prune=false", "Delete=false"}
+
+// IsOwnership reports whether Helm, Flux or Argo CD tracks an object by this
+// label or annotation.
+func IsOwnership(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	switch prefix {
+	case "meta.helm.sh", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "argocd.argoproj.io":
+		return key != argoWave
+	}
+	return key == "app.kubernetes.io/managed-by" || key == "app.kubernetes.io/instance"
+}
+
+// KeepFromNeighbours returns the annotations that stop Helm, Flux and Argo CD
+// from pruning. Argo CD's holds other options too; those of the given
+// annotations are kept, and a later one wins.
+func KeepFromNeighbours(annotations ...map[string]string) map[string]string {
+	var all []string
+	for _, a := range annotations {
+		all = append(all, syncOptions(a)...)
+	}
+	var merged []string
+	for _, option := range append(all, argoKeep...) {
+		name, _, _ := strings.Cut(option, "=")
+		if at := slices.IndexFunc(merged, func(o string) bool { return o == name || strings.HasPrefix(o, name+"=") }); at >= 0 {
+			merged[at] = option
+		} else {
+			merged = append(merged, option)
+		}
+	}
+	return map[string]string{helmPolicy: "keep", fluxPrune: Disabled, argoOptions: strings.Join(merged, ",")}
+}
+
+// AsksToBeKept reports whether a CRD carries any neighbour's mark against pruning.
+func AsksToBeKept(crd metav1.Object) bool {
+	annotations := crd.GetAnnotations()
+	return is(annotations[helmPolicy], "keep") ||
+		is(annotations[fluxPrune], Disabled) || is(crd.GetLabels()[fluxPrune], Disabled) ||
+		slices.ContainsFunc(syncOptions(annotations), func(option string) bool { return is(option, argoKeep[0]) || is(option, argoKeep[1]) })
+}
+
+// PruneDisabled reports whether the annotations stop crdsync's pruning.
+func PruneDisabled(annotations map[string]string) bool {
+	return is(annotations[Prune], Disabled)
+}
+
+// HelmRelease returns the NAMESPACE/NAME of the release that claims a CRD, or "".
+func HelmRelease(crd metav1.Object) string {
+	annotations := crd.GetAnnotations()
+	if annotations[HelmReleaseName] == "" {
+		return ""
+	}
+	return annotations[HelmReleaseNamespace] + "/" + annotations[HelmReleaseName]
+}
+
+// Wave returns a CRD's place in the order of its source's writes.
+func Wave(crd metav1.Object) (int, error) {
+	for _, key := range []string{wave, argoWave} {
+		if text, ok := crd.GetAnnotations()[key]; ok {
+			n, err := strconv.Atoi(strings.TrimSpace(text))
+			if err != nil {
+				return 0, fmt.Errorf("the annotation %s is %q, not a whole number; fix it in the source or with patches", key, text)
+			}
+			return n, nil
+		}
+	}
+	return 0, nil
+}
+
+func syncOptions(annotations map[string]string) []string {
+	return strings.FieldsFunc(annotations[argoOptions], func(r rune) bool { return r == ',' || r == ' ' || r == '\n' })
+}
+
+func is(value, want string) bool {
+	return strings.EqualFold(strings.TrimSpace(value), want)
+}

@@ -1,0 +1,89 @@
+package merge
+
+import (
+	"crypto/x509"
+	"maps"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+)
+
+const (
+	strategyPath = "strategy"
+	caBundlePath = "webhook.clientConfig.caBundle"
+	urlPath      = "webhook.clientConfig.url"
+	servicePath  = "webhook.clientConfig.service."
+)
+
+// mergeConversion returns the conversion that the CRD will have, and the part
+// of it that crdsync applies. What an operator or a CA injector set is theirs
+// for as long as the CRD has a webhook.
+func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiextensionsv1.CustomResourceConversion, map[string]any, error) {
+	if !crdspec.HasWebhook(live) && !crdspec.HasWebhook(rendered) {
+		// Unowned, so that an operator can set a webhook without a conflict.
+		return rendered.Spec.Conversion, nil, nil
+	}
+	next, err := flatten(rendered.Spec.Conversion)
+	if err != nil {
+		return nil, nil, err
+	}
+	current, err := flatten(live.Spec.Conversion)
+	if err != nil {
+		return nil, nil, err
+	}
+	theirs := leaves{}
+	for path, value := range current {
+		if crdspec.HasWebhook(live) && managers.operatorOwns(dotted("spec.conversion."+path)) {
+			theirs[path] = value
+		}
+	}
+
+	switch {
+	case crdspec.HasWebhook(rendered):
+		if hasWorkingCA(live) && next[caBundlePath] == nil {
+			next[caBundlePath] = current[caBundlePath]
+		}
+		maps.Copy(next, theirs)
+		keepOneAddress(next, theirs)
+	case theirs[strategyPath] != nil:
+		next = current
+	default:
+		theirs = nil
+	}
+	return split(next, theirs)
+}
+
+// keepOneAddress settles a clash between the render's kind of address and the
+// operator's: a webhook has a URL or a Service, never both.
+func keepOneAddress(next, theirs leaves) {
+	if theirs[servicePath+"name"] != nil {
+		delete(next, urlPath)
+	}
+	if next[urlPath] != nil {
+		maps.DeleteFunc(next, func(path string, _ any) bool { return strings.HasPrefix(path, servicePath) })
+	}
+}
+
+func split(next, theirs leaves) (*apiextensionsv1.CustomResourceConversion, map[string]any, error) {
+	whole, err := next.nest()
+	if err != nil {
+		return nil, nil, err
+	}
+	var conversion apiextensionsv1.CustomResourceConversion
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(whole, &conversion); err != nil {
+		return nil, nil, err
+	}
+	maps.DeleteFunc(next, func(path string, _ any) bool { return theirs[path] != nil })
+	ours, err := next.nest()
+	return &conversion, ours, err
+}
+
+func hasWorkingCA(crd *crdspec.CRD) bool {
+	if !crdspec.HasWebhook(crd) || crd.Spec.Conversion.Webhook == nil || crd.Spec.Conversion.Webhook.ClientConfig == nil {
+		return false
+	}
+	return x509.NewCertPool().AppendCertsFromPEM(crd.Spec.Conversion.Webhook.ClientConfig.CABundle)
+}

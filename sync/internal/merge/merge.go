@@ -1,0 +1,147 @@
+// Package merge works out what to write so that a live CRD becomes the rendered
+// one, while what belongs to others stays. It makes no request.
+package merge
+
+import (
+	"encoding/json"
+	"maps"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/inventory"
+)
+
+// An apply with a resourceVersion creates an object that is missing, and
+// conflicts with one that exists at another. No CRD is ever at this one.
+const absentResourceVersion = "1"
+
+// Write is the change from a live CRD to a rendered one.
+type Write struct {
+	// Live is nil if the CRD is new.
+	Live *crdspec.CRD
+	// Next is the CRD as the cluster will hold it.
+	Next *crdspec.CRD
+	// SpecChanges is false if at most labels and annotations change.
+	SpecChanges bool
+	// Takeover, if set, has to replace the CRD's managedFields first. An apply
+	// removes only what its manager alone owns.
+	Takeover []metav1.ManagedFieldsEntry
+
+	metadata   appliedMetadata
+	conversion map[string]any
+	unowned    bool
+}
+
+// New merges a decoded, rendered CRD with the live one. adopting says that no
+// crdsync source has managed it so far.
+func New(rendered, live *crdspec.CRD, owner inventory.Owner, adopting bool) (*Write, error) {
+	base := live
+	if live == nil {
+		base = &crdspec.CRD{}
+	}
+	managers, err := readManagers(base.ManagedFields)
+	if err != nil {
+		return nil, err
+	}
+	next := &crdspec.CRD{ObjectMeta: *base.ObjectMeta.DeepCopy(), Spec: rendered.Spec, Status: base.Status}
+	next.Name = rendered.Name
+	w := &Write{Live: live, Next: next}
+	if next.Spec.Conversion, w.conversion, err = mergeConversion(rendered, base, managers); err != nil {
+		return nil, err
+	}
+	w.metadata = metadataToApply(rendered, base, managers, owner, adopting)
+	dropped := w.metadata.overlay(next, managers, adopting)
+	w.SpecChanges = live == nil || !crdspec.SameSpec(live, next)
+	if live == nil {
+		return w, nil
+	}
+	w.unowned = !w.metadata.ownedBy(managers.ours)
+
+	leftovers, err := specLeftovers(live, next)
+	if err != nil {
+		return nil, err
+	}
+	w.Takeover, err = managers.takeOver(leftovers.Union(dropped), adopting)
+	return w, err
+}
+
+// Needed reports whether there is anything to write.
+func (w *Write) Needed() bool {
+	return w.SpecChanges || w.unowned ||
+		!maps.Equal(w.Live.Labels, w.Next.Labels) || !maps.Equal(w.Live.Annotations, w.Next.Annotations)
+}
+
+// ApplyBody returns the server-side apply, bound to the live CRD's UID and to a
+// resourceVersion.
+func (w *Write) ApplyBody(resourceVersion string) ([]byte, error) {
+	type spec struct {
+		apiextensionsv1.CustomResourceDefinitionSpec
+		Conversion map[string]any `json:"conversion,omitempty"`
+	}
+	type metadata struct {
+		Name            string            `json:"name"`
+		UID             types.UID         `json:"uid,omitempty"`
+		ResourceVersion string            `json:"resourceVersion"`
+		Labels          map[string]string `json:"labels"`
+		Annotations     map[string]string `json:"annotations"`
+	}
+	if w.Live == nil {
+		resourceVersion = absentResourceVersion
+	}
+	return json.Marshal(struct {
+		metav1.TypeMeta
+		Metadata metadata `json:"metadata"`
+		Spec     spec     `json:"spec"`
+	}{
+		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"},
+		Metadata: metadata{w.Next.Name, w.Next.UID, resourceVersion, w.metadata.labels, w.metadata.annotations},
+		Spec:     spec{w.Next.Spec, w.conversion},
+	})
+}
+
+// DryRunBody returns a single patch that leads to Next. That is the apply
+// itself, unless the apply depends on a takeover that has not happened yet.
+func (w *Write) DryRunBody() (types.PatchType, []byte, error) {
+	if w.Takeover == nil {
+		body, err := w.ApplyBody(w.Next.ResourceVersion)
+		return types.ApplyPatchType, body, err
+	}
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	body, err := json.Marshal([]operation{
+		{"replace", "/metadata/resourceVersion", w.Next.ResourceVersion},
+		{"add", "/metadata/labels", w.Next.Labels},
+		{"add", "/metadata/annotations", w.Next.Annotations},
+		{"replace", "/spec", w.Next.Spec},
+	})
+	return types.JSONPatchType, body, err
+}
+
+// specLeftovers returns the fields of the live spec that the next one lacks.
+func specLeftovers(live, next *crdspec.CRD) (*fieldpath.Set, error) {
+	// The list of versions is one atomic field, which every apply replaces whole.
+	was, is := live.Spec, next.Spec
+	was.Versions, is.Versions = nil, nil
+	before, err := flatten(&was)
+	if err != nil {
+		return nil, err
+	}
+	after, err := flatten(&is)
+	if err != nil {
+		return nil, err
+	}
+	leftovers := fieldpath.NewSet()
+	for path := range before {
+		if _, stays := after[path]; !stays {
+			leftovers.Insert(dotted("spec." + path))
+		}
+	}
+	return leftovers, nil
+}

@@ -1,0 +1,129 @@
+package merge
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/sync/internal/marks"
+)
+
+const (
+	labels      = "labels"
+	annotations = "annotations"
+)
+
+// appliedMetadata are the labels and annotations that crdsync applies.
+type appliedMetadata struct {
+	labels, annotations map[string]string
+}
+
+func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inventory.Owner, adopting bool) appliedMetadata {
+	fromRender := func(kind string, wanted, present map[string]string) map[string]string {
+		applied := map[string]string{}
+		for key, value := range wanted {
+			_, isPresent := present[key]
+			if theirs := isPresent && marks.IsOwnership(key) && !managers.onlyWeOwn(metadataPath(kind, key)); !theirs {
+				applied[key] = value
+			}
+		}
+		return applied
+	}
+	m := appliedMetadata{
+		labels:      fromRender(labels, rendered.Labels, live.Labels),
+		annotations: fromRender(annotations, rendered.Annotations, live.Annotations),
+	}
+	// A source must not be able to lift the delete guard.
+	delete(m.annotations, marks.AllowDelete)
+
+	m.labels[inventory.SourceLabel] = owner.Source
+	m.annotations[inventory.OwnerAnnotation] = owner.ID()
+	maps.Copy(m.annotations, marks.KeepFromNeighbours(live.Annotations, rendered.Annotations))
+
+	if managers.ours.Has(metadataPath(annotations, marks.Prune)) && marks.PruneDisabled(live.Annotations) ||
+		marks.AsksToBeKept(rendered) || adopting && marks.AsksToBeKept(live) {
+		m.annotations[marks.Prune] = marks.Disabled
+	}
+	return m
+}
+
+// overlay turns the live labels and annotations of next into those after the
+// apply, and returns the ones that go.
+func (m appliedMetadata) overlay(next *crdspec.CRD, managers *managers, adopting bool) *fieldpath.Set {
+	dropped := fieldpath.NewSet()
+	merge := func(kind string, live, applied map[string]string) map[string]string {
+		merged := maps.Clone(applied)
+		for key, value := range live {
+			if _, replaced := applied[key]; replaced {
+				continue
+			}
+			path := metadataPath(kind, key)
+			if managers.onlyWeOwn(path) || adopting && managers.installerOwns(path) && !managers.operatorOwns(path) && !survivesAdoption(key) {
+				dropped.Insert(path)
+			} else {
+				merged[key] = value
+			}
+		}
+		return merged
+	}
+	next.Labels = merge(labels, next.Labels, m.labels)
+	next.Annotations = merge(annotations, next.Annotations, m.annotations)
+	return dropped
+}
+
+// ownedBy reports whether every applied key is among the fields. Fingerprint
+// watches only the keys that crdsync owns.
+func (m appliedMetadata) ownedBy(fields *fieldpath.Set) bool {
+	for kind, applied := range map[string]map[string]string{labels: m.labels, annotations: m.annotations} {
+		for key := range applied {
+			if !fields.Has(metadataPath(kind, key)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func survivesAdoption(key string) bool {
+	return marks.IsOwnership(key) || key == marks.Prune || key == marks.AllowDelete
+}
+
+// Fingerprint digests the labels and annotations that crdsync owns on a CRD.
+// Whoever changes or removes one takes it out of that set, so the digest shows
+// drift, and is blind to what others add.
+func Fingerprint(crd metav1.Object) string {
+	m, err := readManagers(slices.DeleteFunc(slices.Clone(crd.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return !isOurs(e) }))
+	if err != nil {
+		return ""
+	}
+	values := map[string]map[string]string{labels: crd.GetLabels(), annotations: crd.GetAnnotations()}
+	var lines []string
+	m.ours.Iterate(func(path fieldpath.Path) {
+		if kind, key, ok := metadataKey(path); ok {
+			lines = append(lines, fmt.Sprintf("%s %q %q", kind, key, values[kind][key]))
+		}
+	})
+	slices.Sort(lines)
+	sum := sha256.Sum256([]byte(strings.Join(lines, "\n")))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+func metadataPath(kind, key string) fieldpath.Path {
+	return fieldPath("metadata", kind, key)
+}
+
+// metadataKey is the inverse of metadataPath.
+func metadataKey(path fieldpath.Path) (kind, key string, ok bool) {
+	if len(path) != 3 || path[1].FieldName == nil || path[2].FieldName == nil || *path[0].FieldName != "metadata" {
+		return "", "", false
+	}
+	kind, key = *path[1].FieldName, *path[2].FieldName
+	return kind, key, kind == labels || kind == annotations
+}

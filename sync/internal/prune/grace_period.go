@@ -1,0 +1,15 @@
+package prune
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+func gracePeriod(_ context.Context, c *Candidate) string {
+	due := c.Entry.Departure.Time.Add(c.Source.PruneAfter)
+	if !c.Now.Before(due) {
+		return ""
+	}
+	return fmt.Sprintf("it has not been gone for pruneAfter (%s) until %s", c.Source.PruneAfter, due.UTC().Format(time.RFC3339))
+}

@@ -1,0 +1,109 @@
+// Package scan streams a CRD's live objects through the API server's own
+// pruning, defaulting and validation, to see what a change would do to them.
+package scan
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+)
+
+// ErrNothingServed means that the objects cannot be listed through any version.
+var ErrNothingServed = errors.New("the CRD serves no version, so its objects cannot be listed")
+
+// Result is what the change would do. It holds names and paths, never values.
+type Result struct {
+	// Lost objects hold users' values that would be dropped, or have the wrong type.
+	Lost                     Tally
+	LostPaths, MistypedPaths Paths
+	// Expendable values would go too, but are old defaults or a controller's status.
+	Expendable Tally
+	// Invalid objects pass validation today, and would not.
+	Invalid Tally
+	// Defaulted objects would gain a value.
+	Defaulted Tally
+	// InUse has, for each version that stops being served, its writers.
+	InUse map[string]*Usage
+	// NameRemoved counts the objects whose managedFields name a removed version.
+	NameRemoved Tally
+	// All counts the objects. It is zero if the change gave no reason to list them.
+	All Tally
+	// Err says why a list failed. The rest is then incomplete.
+	Err error
+}
+
+// Run lists the objects, if and only if the change could affect any.
+func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD) *Result {
+	result := &Result{InUse: map[string]*Usage{}}
+	for _, version := range crdspec.Served(live) {
+		if !crdspec.Serves(next, version) {
+			result.InUse[version] = &Usage{}
+		}
+	}
+	comparisons := comparisonsFor(live, next)
+	removed := crdspec.Removed(live, next)
+	if len(comparisons) == 0 && len(removed) == 0 && len(result.InUse) == 0 {
+		return result
+	}
+	versions := listVersions(live, comparisons)
+	if len(versions) == 0 {
+		result.Err = ErrNothingServed
+		return result
+	}
+
+	for i, version := range versions {
+		through := slices.DeleteFunc(slices.Clone(comparisons), func(c *comparison) bool { return c.from != version })
+		listing := cluster.Listing{Resource: crdspec.GroupResource(live.Name).WithVersion(version), MetadataOnly: len(through) == 0}
+		result.Err = client.EachObject(ctx, listing, func(object *unstructured.Unstructured) error {
+			subject := subject{name: cluster.ObjectName(object), recurs: len(versions) > 1}
+			if i == 0 {
+				result.All.add(subject.once())
+				result.readManagedFields(subject.once(), object, removed)
+			}
+			for _, c := range through {
+				if err := c.inspect(ctx, subject, object.Object, result); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if result.Err != nil || result.All.Count == 0 {
+			break
+		}
+	}
+	return result
+}
+
+// ReadableVersions returns the versions that show all that is stored: each
+// stored version that is served or, if none is, any served one.
+func ReadableVersions(live *crdspec.CRD) []string {
+	served := crdspec.Served(live)
+	stored := slices.DeleteFunc(slices.Clone(served), func(v string) bool { return !slices.Contains(live.Status.StoredVersions, v) })
+	if len(stored) == 0 {
+		return served[:min(len(served), 1)]
+	}
+	// The storage version comes first, since it is the least likely to need a webhook.
+	if at := slices.Index(stored, crdspec.Storage(live)); at > 0 {
+		stored[0], stored[at] = stored[at], stored[0]
+	}
+	return stored
+}
+
+func listVersions(live *crdspec.CRD, comparisons []*comparison) []string {
+	var versions []string
+	for _, c := range comparisons {
+		if !slices.Contains(versions, c.from) {
+			versions = append(versions, c.from)
+		}
+	}
+	if len(versions) == 0 || slices.Contains(versions, "") {
+		readable := ReadableVersions(live)
+		return readable[:min(len(readable), 1)]
+	}
+	return versions
+}

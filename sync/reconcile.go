@@ -1,0 +1,98 @@
+package sync
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/merge"
+)
+
+// Turn says how far Reconcile may go with a new revision.
+type Turn int
+
+const (
+	// Write lets it be written: every earlier wave is Ready.
+	Write Turn = iota
+	// Hold has it planned and reported as Waiting: an earlier wave is not Ready.
+	Hold
+	// RepairOnly leaves it for later, and the source's state as it is.
+	RepairOnly
+)
+
+// Reconcile syncs one polled source, and repairs drift from its last Ready
+// revision when the target is that revision, or cannot be written. peers is
+// every source of the config in the file's order, the target included.
+func (s *Syncer) Reconcile(ctx context.Context, target *Target, peers []*Target, turn Turn) report.Source {
+	r := &run{Syncer: s, src: target.src, target: target, peers: peers}
+	var err error
+	if r.live, err = s.liveCRDs(ctx); err != nil {
+		return report.Source{Name: r.src.Name, State: report.Failed, Error: err.Error()}
+	}
+	syncable := r.open(ctx)
+	if r.inv == nil {
+		return r.result
+	}
+	r.repairing = syncable && !r.src.Observe && isCurrent(r.inv, target.revision)
+	if turn == RepairOnly && !r.repairing && !r.src.Suspend {
+		r.result = r.inv.Report
+		if r.repairLastReady(ctx); r.wrote {
+			r.result = r.inv.Report
+			r.record(ctx)
+		}
+		return r.inv.Report
+	}
+
+	if syncable {
+		r.held = turn == Hold && !r.repairing
+		r.attempt(ctx)
+	}
+	if !r.repairing && r.result.State != report.Ready {
+		r.repairLastReady(ctx)
+	}
+	r.finish(ctx)
+	return r.result
+}
+
+// repairLastReady mends drift from the copies in the cache, and adds what it
+// could not mend to the result.
+func (r *run) repairLastReady(ctx context.Context) {
+	if r.src.Suspend || r.src.Observe || r.inv.Ready.Fingerprint == "" || ctx.Err() != nil {
+		return
+	}
+	ready := &Target{src: r.src, revision: r.inv.Ready, ships: readyCRDs(r.inv)}
+	maps.DeleteFunc(ready.ships, func(name string, _ shipped) bool { return r.sharesWith(name) || !r.src.Selects(name) })
+	repair := &run{Syncer: r.Syncer, src: r.src, target: ready, peers: r.peers, live: r.live, inv: r.inv, repairing: true, mending: true}
+
+	if isPartlyWritten(r.inv) {
+		r.reportDrift(repair, "a newer revision is partly written")
+		return
+	}
+	repair.attempt(ctx)
+	r.wrote = r.wrote || repair.wrote
+	if repair.result.Error != "" {
+		r.addError(fmt.Errorf("drift was not repaired: %s", repair.result.Error))
+	}
+	for _, f := range repair.result.Findings {
+		if f.Blocking && !slices.ContainsFunc(r.result.Findings, func(g report.Finding) bool { return g.CRD == f.CRD && g.Code == f.Code }) {
+			r.result.Findings = append(slices.Clip(r.result.Findings), f)
+		}
+	}
+}
+
+// reportDrift names the CRDs that someone else changed, as far as metadata
+// tells those from the ones that the newer revision reached.
+func (r *run) reportDrift(repair *run, reason string) {
+	var drifted []string
+	for _, name := range slices.Sorted(maps.Keys(repair.target.ships)) {
+		if live := r.live[name]; live == nil || merge.VersionsRewritten(live) {
+			drifted = append(drifted, name)
+		}
+	}
+	if len(drifted) > 0 {
+		r.addError(fmt.Errorf("drift in %s was not repaired, since %s", prose.List(drifted, 5), reason))
+	}
+}

@@ -1,0 +1,203 @@
+package sync
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/check"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+)
+
+// run is one source on its way from a Target to a Report.
+type run struct {
+	*Syncer
+	src    config.Source
+	target *Target
+	// peers is every source of the config, this one included, in the file's order.
+	peers []*Target
+	live  map[string]*cluster.Metadata
+
+	planOnly bool
+	// held is true while an earlier wave is not Ready.
+	held bool
+	// repairing puts back each CRD of the Ready revision that it can, where a
+	// new revision is written whole or not at all.
+	repairing bool
+	// mending is a repair on the side, while the source's own target cannot be written.
+	mending bool
+
+	inv *inventory.Inventory
+	// unrecorded is the CRDs that carry this source's marks, and that its inventory lacked.
+	unrecorded sets.Set[string]
+	deadline   *deadline
+	names      *check.Names
+	steps      []*step
+	result     report.Source
+
+	wrote, awaitsOwner, finished bool
+}
+
+// converge syncs the source. It leaves finish to the caller if CRDs have left it.
+func (r *run) converge(ctx context.Context) {
+	if r.open(ctx) {
+		r.attempt(ctx)
+	}
+	switch {
+	case r.awaitsOwner:
+	case r.result.State == report.Ready && len(r.departed()) > 0:
+		if r.wrote {
+			r.record(ctx)
+		}
+	default:
+		r.finish(ctx)
+	}
+}
+
+// convergeAgain keeps the actions of the first try, which are what was written.
+func (r *run) convergeAgain(ctx context.Context) {
+	first := r.result
+	r.awaitsOwner = false
+	r.attempt(ctx)
+	if r.result.State == report.Ready {
+		r.result.CRDs, r.result.Findings = first.CRDs, first.Findings
+	}
+	if r.result.State != report.Ready || len(r.departed()) == 0 {
+		r.finish(ctx)
+	} else {
+		r.record(ctx)
+	}
+}
+
+// open reads the inventory, and reports whether there is anything to sync.
+func (r *run) open(ctx context.Context) bool {
+	r.result = report.Source{Name: r.src.Name, Version: r.target.revision.Version, Revision: r.target.revision.ID}
+	inv, err := r.store.Get(ctx, r.src.Name)
+	if err == nil && r.opts.DerivedNames {
+		err = checkLocator(inv, r.target.revision.Locator)
+	}
+	if err != nil {
+		r.fail(err)
+		return false
+	}
+	r.inv, r.unrecorded = inv, addMarked(inv, r.live)
+	switch {
+	case r.src.Suspend:
+		r.result.State, r.result.Version, r.result.Revision = report.Suspended, inv.Ready.Version, inv.Ready.ID
+	case r.target.err != nil:
+		r.fail(r.target.err)
+	default:
+		return true
+	}
+	return false
+}
+
+func checkLocator(inv *inventory.Inventory, locator string) error {
+	recorded := inv.Ready.Locator
+	if inv.Attempt != nil {
+		recorded = inv.Attempt.Locator
+	}
+	if recorded == "" || locator == "" || recorded == locator {
+		return nil
+	}
+	return fmt.Errorf("the inventory named %q was made from %s, not %s; pass --name %[1]s if it is the same source, or another --name if not",
+		inv.Owner.Source, recorded, locator)
+}
+
+// attempt plans the target and, if nothing stands in the way, writes it.
+func (r *run) attempt(ctx context.Context) {
+	ctx, deadline, cancel := withDeadline(ctx, r.src, r.target.took)
+	defer cancel()
+	r.deadline = deadline
+
+	state, err := r.planAndApply(ctx)
+	r.result.CRDs, r.result.Findings = nil, nil
+	for _, s := range r.steps {
+		if s.action != "" {
+			r.result.CRDs = append(r.result.CRDs, report.CRD{Name: s.name, Action: s.action})
+		}
+		r.result.Findings = append(r.result.Findings, s.findings...)
+	}
+	if r.result.State = state; err != nil {
+		r.fail(withCause(ctx, err))
+	}
+}
+
+func (r *run) planAndApply(ctx context.Context) (report.State, error) {
+	if err := r.plan(ctx); err != nil {
+		return report.Failed, err
+	}
+	writes := slices.ContainsFunc(r.steps, (*step).writes)
+	switch {
+	case r.blocked() && !r.repairing:
+		return report.Blocked, nil
+	case writes && r.held && !r.src.Observe:
+		return report.Waiting, nil
+	case writes && r.readOnly():
+		return report.OutOfSync, nil
+	case r.readOnly():
+		return report.Ready, nil
+	}
+
+	if writes && !r.repairing {
+		if err := r.begin(ctx); err != nil {
+			return report.Failed, err
+		}
+	}
+	err := r.apply(ctx)
+	if r.repairing {
+		r.recordSteps()
+	}
+	r.awaitsOwner = err == nil && !r.blocked() && slices.ContainsFunc(r.steps, func(s *step) bool { return s.awaitsOwner })
+	switch {
+	case err != nil:
+		return report.Failed, err
+	case r.blocked():
+		return report.Blocked, nil
+	case r.awaitsOwner:
+		return report.Waiting, nil
+	}
+	if !r.mending {
+		r.commit()
+	}
+	return report.Ready, nil
+}
+
+func (r *run) readOnly() bool {
+	return r.planOnly || r.src.Observe
+}
+
+func (r *run) blocked() bool {
+	return slices.ContainsFunc(r.steps, (*step).blocked)
+}
+
+func (r *run) fail(err error) {
+	r.result.State = report.Failed
+	r.addError(err)
+}
+
+func (r *run) addError(err error) {
+	r.result.Error = strings.TrimPrefix(r.result.Error+"; "+err.Error(), "; ")
+}
+
+// finish settles the CRDs that left the source, and records the outcome.
+func (r *run) finish(ctx context.Context) {
+	r.finished = true
+	if r.inv != nil && !r.src.Suspend && r.target.err == nil {
+		limited, _, cancel := withDeadline(ctx, r.src, 0)
+		if err := r.settleDeparted(limited); err != nil {
+			r.fail(withCause(limited, err))
+		}
+		cancel()
+	}
+	slices.SortStableFunc(r.result.CRDs, func(a, b report.CRD) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(r.result.Findings, func(a, b report.Finding) int { return strings.Compare(a.CRD, b.CRD) })
+	r.record(ctx)
+	r.tell(Progress{Source: r.src.Name, Stage: Finished})
+}
