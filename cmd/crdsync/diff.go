@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/internal/schemadiff"
+)
+
+func newDiffCommand(g *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff OLD [NEW]",
+		Short: "Compare two sources' CRDs for breaking changes",
+		Long: `Compare two sources' CRDs for breaking changes. It needs no cluster.
+
+A line that begins with ! could break an object or a client; plan says whether it would.
+Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
+		Example: `  # Two versions of a chart
+  crdsync diff keda --repo https://kedacore.github.io/charts --old-version 2.2.0 --new-version 2.20.2
+
+  # A release against the working tree, as a comment for a pull request
+  crdsync diff oci://ghcr.io/example/charts/widgets:1.4.0 ./charts/widgets -o markdown`,
+		Args: cobra.RangeArgs(1, 2),
+	}
+	var (
+		flags         sourceFlags
+		before, after locatorFlags
+	)
+	output := addFormat(cmd, "text", "json", "markdown")
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringVar(&before.version, "old-version", "", "the `version` of OLD")
+	cmd.Flags().StringVar(&after.version, "new-version", "", "the `version` of NEW")
+	cmd.Flags().StringVar(&before.ref, "old-ref", "", "the Git branch, tag or commit of OLD, by `name`")
+	cmd.Flags().StringVar(&after.ref, "new-ref", "", "the Git branch, tag or commit of NEW, by `name`")
+	kubeVersion := addKubeVersion(cmd)
+	flags.addLocatorFlags()
+	cmd.Flags().AddFlagSet(flags.set)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 && (before == locatorFlags{} || after == locatorFlags{}) {
+			return errors.New("give two sources, or one with --old-version and --new-version")
+		}
+		render := func(location string, own locatorFlags) (*renderedSet, error) {
+			side := flags
+			side.locator.version, side.locator.ref = cmp.Or(own.version, side.locator.version), cmp.Or(own.ref, side.locator.ref)
+			if len(args) == 2 && side.locator.repo != "" && exists(location) {
+				side.locator.repo = "" // A published chart against a local one.
+			}
+			cfg, err := side.config(g, location)
+			if err != nil {
+				return nil, err
+			}
+			return renderConfig(cmd, g, cfg, nil, *kubeVersion)
+		}
+		old, err := render(args[0], before)
+		if err != nil {
+			return err
+		}
+		updated, err := render(args[len(args)-1], after)
+		if err != nil {
+			return err
+		}
+		changes, err := diffSets(old, updated)
+		if err != nil {
+			return err
+		}
+		return printDiff(cmd.OutOrStdout(), output, changes)
+	}
+	return cmd
+}
+
+// exists is true only of a location that is written as a path, since a folder may be named like a chart.
+func exists(location string) bool {
+	_, err := os.Stat(location)
+	return err == nil && strings.ContainsAny(location, `./\`)
+}
+
+func diffSets(before, after *renderedSet) ([]schemadiff.Change, error) {
+	changes := []schemadiff.Change{}
+	for _, name := range sets.List(sets.New(before.names...).Insert(after.names...)) {
+		if before.byName[name].digest == after.byName[name].digest {
+			continue
+		}
+		was, errWas := before.decode(before.byName[name].digest)
+		is, errIs := after.decode(after.byName[name].digest)
+		if err := errors.Join(errWas, errIs); err != nil {
+			return nil, fmt.Errorf("comparing %s: %w", name, err)
+		}
+		changes = append(changes, schemadiff.CRDs(was, is)...)
+	}
+	return changes, nil
+}
+
+func printDiff(out io.Writer, output *format, changes []schemadiff.Change) error {
+	switch output.value {
+	case "json":
+		if err := printer.JSON(out, map[string][]schemadiff.Change{"changes": changes}); err != nil {
+			return err
+		}
+	case "markdown":
+		printer.New(out).DiffMarkdown(changes)
+	default:
+		printer.New(out).Diff(changes)
+	}
+	if slices.ContainsFunc(changes, func(c schemadiff.Change) bool { return c.Breaking }) {
+		return exitBlocked
+	}
+	return nil
+}

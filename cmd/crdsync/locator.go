@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source"
+)
+
+var (
+	sshLocation = regexp.MustCompile(`^(ssh://|[\w.-]+@[\w.-]+:)`)
+	extensions  = regexp.MustCompile(`(?i)(\.(git|ya?ml|json|tgz|tar|gz|zip))+$`)
+	notInLabel  = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// locatorFlags complete a location on the command line to a locator.
+type locatorFlags struct {
+	repo, version, ref, tagPrefix, digest, sha256, path string
+}
+
+// apply sets the source's locator, and its name if it has none.
+func (f locatorFlags) apply(src *config.Source, location string) error {
+	var (
+		kind  string
+		takes []string
+		name  = location
+	)
+	switch {
+	case strings.HasPrefix(location, "oci://"):
+		kind, takes = "a registry", []string{"version", "digest", "path"}
+		oci, err := f.oci(location)
+		if err != nil {
+			return err
+		}
+		src.OCI, name = oci, oci.URL
+	case f.repo != "":
+		kind, takes = "a chart repository", []string{"repo", "version"}
+		src.Helm = &config.Helm{URL: f.repo, Chart: location, Version: f.version}
+	case strings.HasSuffix(strings.TrimRight(location, "/"), ".git") || sshLocation.MatchString(location) || f.ref != "":
+		kind, takes = "a Git repository", []string{"version", "ref", "tag-prefix", "path"}
+		src.Git = &config.Git{URL: location, Ref: f.ref, Version: f.version, TagPrefix: f.tagPrefix, Path: f.path}
+	case strings.Contains(location, "://"):
+		kind, takes = "a download (a Git URL ends in .git)", []string{"version", "sha256", "path"}
+		src.HTTP = &config.HTTP{URL: location, Version: f.version, SHA256: f.sha256, Path: f.path}
+		name, _, _ = strings.Cut(strings.ReplaceAll(location, "{version}", ""), "?")
+	default:
+		kind, takes = "a local path (a chart's name needs --repo)", []string{"path"}
+		src.Local = &config.Local{Path: location, Inner: f.path}
+		absolute, err := filepath.Abs(location)
+		if err != nil {
+			return err
+		}
+		name = cmp.Or(source.ChartName(absolute), filepath.ToSlash(absolute))
+	}
+
+	given := map[string]string{
+		"repo": f.repo, "version": f.version, "ref": f.ref, "tag-prefix": f.tagPrefix, "digest": f.digest, "sha256": f.sha256, "path": f.path,
+	}
+	for _, flag := range slices.Sorted(maps.Keys(given)) {
+		if given[flag] != "" && !slices.Contains(takes, flag) {
+			return fmt.Errorf("--%s does not go with %s; leave it out", flag, kind)
+		}
+	}
+	if src.Name = cmp.Or(src.Name, nameFrom(name)); src.Name == "" {
+		return errors.New("the source's location gives it no name; pass --name")
+	}
+	return nil
+}
+
+// oci also takes a tag or digest at the end of the URL, as Helm does.
+func (f locatorFlags) oci(location string) (*config.OCI, error) {
+	last := strings.LastIndex(location, "/") + 1
+	if last == len("oci://") {
+		last = len(location)
+	}
+	repository, digest, _ := strings.Cut(location[last:], "@")
+	repository, tag, _ := strings.Cut(repository, ":")
+	if tag+digest != "" && f.version+f.digest != "" {
+		return nil, errors.New("the URL ends in a tag or digest; leave that out, or --version and --digest")
+	}
+	if digest != "" {
+		tag = ""
+	}
+	return &config.OCI{URL: location[:last] + repository, Version: f.version + tag, Digest: f.digest + digest, Path: f.path}, nil
+}
+
+// nameFrom makes a DNS label of the last part of a path or URL.
+func nameFrom(location string) string {
+	location = strings.TrimRight(location, "/")
+	name := extensions.ReplaceAllString(location[strings.LastIndexAny(location, "/:")+1:], "")
+	name = strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	return strings.TrimRight(name[:min(len(name), 63)], "-")
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync"
+)
+
+func newPlanCommand(g *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan [SOURCE]",
+		Short: "Show what sync would do and why, without changing anything",
+		Long: `Show what sync would do and why, for every wave, without changing anything.
+
+A line begins with + to create, ~ to update, - to prune, or = for a CRD that
+left its source and stays.
+Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
+		Example: `  # Every source of crdsync.yaml
+  crdsync plan
+
+  # A chart, with the values that Helm gets
+  crdsync plan keda --repo https://kedacore.github.io/charts --version 2.2.0 -n keda -f values.yaml
+
+  # In a pipeline: exit 2 if there are changes
+  crdsync plan -c clusters/prod.yaml --detailed-exitcode -o json`,
+	}
+	var selected selection
+	output := addFormat(cmd, "text", "json")
+	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 when there are changes")
+	selected.addFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		result, err := runOnce(cmd, g, &selected, args, (*sync.Syncer).Plan)
+		if err != nil {
+			return err
+		}
+		if err := printReport(cmd, output, result, (*printer.Printer).Plan); err != nil {
+			return err
+		}
+		if err := exitFor(result); err != nil || !*detailed || !slices.ContainsFunc(result.Sources, report.Source.HasChanges) {
+			return err
+		}
+		return exitChanges
+	}
+	return cmd
+}

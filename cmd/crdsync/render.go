@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/report"
+)
+
+func newRenderCommand(g *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "render [SOURCE]",
+		Short: "Print the CRDs that the sources ship",
+		Long: `Print the CRDs that the sources ship, after include, exclude and patches.
+
+It needs a cluster only for follow and for Secrets.`,
+		Example: `  # Every source of crdsync.yaml, as one List
+  crdsync render -o json
+
+  # A folder of a Git repository
+  crdsync render https://github.com/kubernetes-sigs/gateway-api.git --ref v1.2.0 --path config/crd`,
+	}
+	var selected selection
+	output := addFormat(cmd, "yaml", "json")
+	kubeVersion := addKubeVersion(cmd)
+	selected.addFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cfg, err := selected.load(cmd, g, args)
+		if err != nil {
+			return err
+		}
+		rendered, err := renderConfig(cmd, g, cfg, selected.names, *kubeVersion)
+		if err != nil {
+			return err
+		}
+		out := bufio.NewWriter(cmd.OutOrStdout())
+		if output.value == "json" {
+			err = rendered.writeList(out)
+		} else {
+			err = rendered.writeYAML(out)
+		}
+		return errors.Join(err, out.Flush())
+	}
+	return cmd
+}
+
+func addKubeVersion(cmd *cobra.Command) *string {
+	return cmd.Flags().String("kube-version", "", "the Kubernetes `version` that charts see (default client-go's)")
+}
+
+// renderConfig says on stderr what it noticed. A duplicate blocks, as it would a sync.
+func renderConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names []string, kubeVersion string) (*renderedSet, error) {
+	loader, err := g.loader(cfg)
+	if err != nil {
+		return nil, err
+	}
+	rendered := &renderedSet{loader: loader, byName: map[string]renderedCRD{}}
+	for _, src := range cfg.Sources {
+		if slices.Contains(names, src.Name) || len(names) == 0 && !src.Suspend {
+			if err := rendered.add(cmd.Context(), src, kubeVersion); err != nil {
+				return nil, fmt.Errorf("%s: %w", src.Name, err)
+			}
+		}
+	}
+	printer.New(cmd.ErrOrStderr()).Findings(rendered.findings)
+	if rendered.skipped > 0 {
+		cmd.PrintErrf("Skipped %s of other kinds.\n", prose.Count(rendered.skipped, "object"))
+	}
+	if slices.ContainsFunc(rendered.findings, func(f report.Finding) bool { return f.Blocking }) {
+		return nil, exitBlocked
+	}
+	return rendered, nil
+}

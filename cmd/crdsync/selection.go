@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/suggest"
+)
+
+const defaultConfigFile = "crdsync.yaml"
+
+// selection is what a command works on: a config file, or one source on the command line.
+type selection struct {
+	file    string
+	names   []string
+	timeout time.Duration
+	source  sourceFlags
+}
+
+func (s *selection) addConfigFlags(flags *pflag.FlagSet) {
+	flags.StringVarP(&s.file, "config", "c", defaultConfigFile, "the config `file`")
+	flags.StringSliceVar(&s.names, "source", nil, "work only on the source of this `name`; repeatable")
+}
+
+func (s *selection) addFlags(cmd *cobra.Command) {
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return fmt.Errorf("expected one source and found %d arguments; a glob for --adopt needs an equals sign, as in --adopt='*.example.com'", len(args))
+		}
+		return nil
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	s.addConfigFlags(flags)
+	flags.DurationVar(&s.timeout, "timeout", 0, "the time for one source (default the config's, or 10m)")
+	s.source.addLocatorFlags()
+	s.source.addPolicyFlags()
+	flags.AddFlagSet(s.source.set)
+}
+
+func (s *selection) load(cmd *cobra.Command, g *globalFlags, args []string) (cfg *config.Config, err error) {
+	flags := cmd.Flags()
+	switch {
+	case len(args) == 1 && (flags.Changed("config") || flags.Changed("source")):
+		return nil, errors.New("give either a config file or a source on the command line, not both")
+	case len(args) == 1:
+		cfg, err = s.source.config(g, args[0])
+	case s.source.firstSet() != "":
+		return nil, fmt.Errorf("--%s is for a source on the command line; with a config file, set the key there", s.source.firstSet())
+	default:
+		cfg, err = g.loadConfig(s.file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if flags.Changed("timeout") {
+		if s.timeout <= 0 {
+			return nil, errors.New("--timeout must be greater than zero")
+		}
+		for i := range cfg.Sources {
+			cfg.Sources[i].Timeout = s.timeout
+		}
+	}
+	return cfg, s.checkNames(cfg)
+}
+
+func (s *selection) checkNames(cfg *config.Config) error {
+	var known []string
+	for _, src := range cfg.Sources {
+		known = append(known, src.Name)
+	}
+	for _, name := range s.names {
+		// A source that follows many releases stands for sources named after it.
+		followed := slices.ContainsFunc(cfg.Sources, func(src config.Source) bool { return src.Follow != nil && strings.HasPrefix(name, src.Name+"-") })
+		if !followed && !slices.Contains(known, name) {
+			return fmt.Errorf("%s has no source named %q%s", s.file, name, suggest.DidYouMean(name, known))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/report"
+)
+
+func newStatusCommand(g *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each source's state, from the inventory",
+		Example: `  crdsync status
+  crdsync status --inventory-namespace platform -o json`,
+		Args: cobra.NoArgs,
+	}
+	output := addFormat(cmd, "text", "json")
+	file := cmd.Flags().StringP("config", "c", "", "a config `file` to take the namespace and the order of the sources from")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var order []string
+		if *file != "" {
+			cfg, err := g.loadConfig(*file)
+			if err != nil {
+				return err
+			}
+			g.inventoryNamespace = cfg.Namespace
+			for _, src := range cfg.Sources {
+				order = append(order, src.Name)
+			}
+		}
+		result, err := readStatus(cmd.Context(), g)
+		if err != nil {
+			result.Error = err.Error()
+		}
+		place := func(s report.Source) uint { return uint(slices.Index(order, s.Name)) } // The others come last.
+		slices.SortStableFunc(result.Sources, func(a, b report.Source) int { return cmp.Compare(place(a), place(b)) })
+		return printReport(cmd, output, result, func(p *printer.Printer, r report.Report) {
+			if len(r.Sources) == 0 {
+				cmd.PrintErrf("No source has an inventory in the namespace %s.\n", g.namespace())
+				return
+			}
+			p.Status(r)
+		})
+	}
+	return cmd
+}
+
+func readStatus(ctx context.Context, g *globalFlags) (report.Report, error) {
+	store, err := g.store()
+	if err != nil {
+		return report.Report{}, err
+	}
+	return store.Status(ctx)
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/build"
+	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync"
+)
+
+func newSyncCommand(g *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sync [SOURCE]",
+		Short: "Sync once, and wait until the CRDs are usable",
+		Long: `Sync once, and wait until the CRDs are usable.
+
+Each source's revision is checked whole before any of it is written.
+Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
+		Example: `  # Every source of crdsync.yaml
+  crdsync sync
+
+  # A chart in a registry, taking over the CRDs that Helm installed
+  crdsync sync oci://ghcr.io/victoriametrics/helm-charts/victoria-metrics-k8s-stack --version 0.24.5 --adopt
+
+  # A chart that retires an API version
+  crdsync sync ./chart.tgz --migrate --allow VersionInUse`,
+	}
+	var selected selection
+	output := addFormat(cmd, "text", "json")
+	selected.addFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		result, err := runOnce(cmd, g, &selected, args, (*sync.Syncer).Sync)
+		if err != nil {
+			return err
+		}
+		if err := printReport(cmd, output, result, (*printer.Printer).Sync); err != nil {
+			return err
+		}
+		if err := exitFor(result); err != nil || !result.HasState(report.Waiting) {
+			return err
+		}
+		return exitFailed // It waits for a source that was not selected.
+	}
+	return cmd
+}
+
+type verb func(*sync.Syncer, context.Context, []config.Source, ...string) report.Report
+
+// runOnce plans or syncs. Once the config is read, a failure is part of the report.
+func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []string, do verb) (report.Report, error) {
+	cfg, err := selected.load(cmd, g, args)
+	if err != nil {
+		return report.Report{}, err
+	}
+	progress := printer.NewProgress(cmd.ErrOrStderr())
+	defer progress.Clear()
+	syncer, err := g.syncer(cfg, sync.Options{
+		Progress:     progress.Update,
+		DerivedNames: len(args) == 1 && !cmd.Flags().Changed("name"),
+	})
+	if err != nil {
+		return report.Report{Error: err.Error()}, nil //nolint:nilerr // The report carries it.
+	}
+	return do(syncer, cmd.Context(), cfg.Sources, selected.names...), nil
+}
+
+// syncer completes opts from the config and the flags.
+func (g *globalFlags) syncer(cfg *config.Config, opts sync.Options) (*sync.Syncer, error) {
+	restConfig, err := g.connect()
+	if err != nil {
+		return nil, err
+	}
+	if opts.Loader, err = g.loader(cfg); err != nil {
+		return nil, err
+	}
+	opts.Namespace, opts.ToolVersion = cfg.Namespace, build.Version()
+	return sync.New(restConfig, opts)
+}
+
+func exitFor(result report.Report) error {
+	switch {
+	case result.HasState(report.Failed):
+		return exitFailed
+	case result.HasState(report.Blocked):
+		return exitBlocked
+	}
+	return nil
+}

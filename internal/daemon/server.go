@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/zap"
+)
+
+const (
+	headerTimeout   = 10 * time.Second
+	requestTimeout  = time.Minute
+	shutdownTimeout = 2 * time.Second
+)
+
+type server struct {
+	listener net.Listener
+	handler  http.Handler
+}
+
+// listen binds every address first, so that a taken port stops the start.
+func (d *daemon) listen() ([]server, error) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", d.serveReady)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics.registry, promhttp.HandlerOpts{}))
+	if d.WebhookTokenFile != "" {
+		if _, err := d.webhookToken(); err != nil {
+			return nil, err
+		}
+		mux.HandleFunc("POST /sync/{name}", d.serveWebhook)
+	}
+
+	var servers []server
+	for _, endpoint := range []struct {
+		flag, address string
+		handler       http.Handler
+	}{{"listen", d.Listen, mux}} {
+		if endpoint.address == "" {
+			continue
+		}
+		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", endpoint.address)
+		if err != nil {
+			for _, s := range servers {
+				_ = s.listener.Close()
+			}
+			return nil, fmt.Errorf("%w; choose another address with --%s", err, endpoint.flag)
+		}
+		d.Log.Info("listening", zap.String("flag", endpoint.flag), zap.Stringer("address", listener.Addr()))
+		servers = append(servers, server{listener, endpoint.handler})
+	}
+	return servers, nil
+}
+
+// serveReady ignores the sources: restarting crdsync would mend none of them.
+func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if !d.crds.informer.HasSynced() {
+		http.Error(w, "the watch on CRDs has not started; see the log", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+func (s server) serve(ctx context.Context) error {
+	httpServer := &http.Server{Handler: s.handler, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
+	failed := make(chan error, 1)
+	go func() { failed <- httpServer.Serve(s.listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serving on %s: %w", s.listener.Addr(), err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	if httpServer.Shutdown(grace) != nil {
+		return httpServer.Close()
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+// Package printer shows reports, diffs and progress in a terminal.
+package printer
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+type color string
+
+const (
+	plain  color = ""
+	bold   color = "1"
+	faint  color = "2"
+	red    color = "31"
+	green  color = "32"
+	yellow color = "33"
+)
+
+// Printer writes to a terminal or a pipe.
+type Printer struct {
+	out   io.Writer
+	color bool
+	// width is 0 in a pipe, where lines are not wrapped.
+	width int
+}
+
+// New returns a Printer that uses colour on a terminal, unless NO_COLOR is set.
+func New(out io.Writer) *Printer {
+	p := &Printer{out: out}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		p.color = os.Getenv("NO_COLOR") == ""
+		if p.width, _, _ = term.GetSize(int(file.Fd())); p.width <= 0 {
+			p.width = 80
+		}
+	}
+	return p
+}
+
+// JSON writes a value as indented JSON.
+func JSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// Error writes an error, which may have several lines.
+func (p *Printer) Error(err error) {
+	lines := strings.Split(err.Error(), "\n")
+	for i := range lines {
+		lines[i] = Inert(lines[i])
+	}
+	p.printf("%s %s\n", p.paint(red, "error:"), strings.Join(lines, "\n       "))
+}
+
+// Inert escapes the characters by which text from a source could steer a
+// terminal, or forge a line of output.
+func Inert(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func (p *Printer) printf(format string, args ...any) {
+	_, _ = fmt.Fprintf(p.out, format, args...) // There is nowhere to report a closed pipe.
+}
+
+func (p *Printer) paint(c color, text string) string {
+	if !p.color || c == plain {
+		return Inert(text)
+	}
+	return "\x1b[" + string(c) + "m" + Inert(text) + "\x1b[0m"
+}
+
+// paragraph writes indented text, wrapped at the terminal's width.
+func (p *Printer) paragraph(indent int, text string) {
+	margin := strings.Repeat(" ", indent)
+	line := ""
+	for _, word := range strings.Fields(text) {
+		word = Inert(word)
+		if p.width > 0 && line != "" && indent+len(line)+1+len(word) > min(p.width, 120) {
+			p.printf("%s%s\n", margin, line)
+			line = ""
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	p.printf("%s%s\n", margin, line)
+}
