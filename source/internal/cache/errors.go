@@ -28,9 +28,10 @@ func (c *Cache) Explain(err error) error {
 	if _, explained := errors.AsType[*unwritableError](err); err == nil || explained {
 		return err
 	}
-	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
+	const onWindows = "not enough space on the disk"
+	for _, full := range []string{syscall.ENOSPC.Error(), syscall.EDQUOT.Error(), syscall.EFBIG.Error(), onWindows} {
 		// Only the text of an error comes back from a render's process.
-		if strings.Contains(err.Error(), full.Error()) {
+		if strings.Contains(err.Error(), full) {
 			return c.unwritable(err)
 		}
 	}

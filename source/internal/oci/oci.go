@@ -31,7 +31,7 @@ const (
 	maxTags = 500_000
 )
 
-var validTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+var validTag = regexp.MustCompile(`^\w[\w.-]*$`)
 
 // Resolve finds the digest of a manifest, and downloads nothing. A locator that
 // has a digest needs no request, and its version is taken as given.

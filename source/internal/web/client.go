@@ -158,7 +158,7 @@ func (c *Client) send(req *http.Request) (*http.Response, error) {
 func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
 	switch {
 	case ctx.Err() != nil:
-		return false, nil
+		return false, context.Cause(ctx)
 	case err != nil:
 		return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET), nil
 	case !isTemporary(resp.StatusCode):
