@@ -1,0 +1,103 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/test/fixture"
+	"github.com/crdsync/crdsync/test/harness"
+)
+
+func owner(e *harness.Env, crd fixture.CRD) string {
+	return e.CRD(crd.Name()).Labels["crdsync.dev/source"]
+}
+
+// twoSources configures a and b, which prune at once, with b in a wave of its own.
+func twoSources(e *harness.Env, waveOfB int, a, b []fixture.CRD) {
+	e.WriteFile("a.yaml", fixture.YAML(append(a, e.Kind("Alfa"))...))
+	e.WriteFile("b.yaml", fixture.YAML(append(b, e.Kind("Bravo"))...))
+	e.WriteConfig(`defaults: {prune: true, pruneAfter: 0}
+sources: [{name: a, local: {path: a.yaml}}, {name: b, wave: %d, local: {path: b.yaml}}]`, waveOfB)
+}
+
+func TestCRDMovesBetweenSourcesEitherWay(t *testing.T) {
+	for wave := range 2 {
+		t.Run(fmt.Sprint("b in wave ", wave), func(t *testing.T) {
+			e := harness.New(t)
+			widget := []fixture.CRD{e.Widget()}
+			twoSources(e, wave, widget, nil)
+			e.Report(done, "sync")
+			uid := e.CRD(widget[0].Name()).UID
+
+			for _, move := range []struct {
+				from, to string
+				a, b     []fixture.CRD
+			}{{"a", "b", nil, widget}, {"b", "a", widget, nil}} {
+				twoSources(e, wave, move.a, move.b)
+				for _, src := range e.Report(done, "plan").Sources {
+					if actions(src)[widget[0].Name()] == report.Prune {
+						t.Errorf("%s plans to prune a CRD that moves", src.Name)
+					}
+				}
+				e.Report(done, "sync")
+				wantEqual(t, "owner and UID", []any{owner(e, widget[0]), e.CRD(widget[0].Name()).UID}, []any{move.to, uid})
+				wantEqual(t, "CRDs in the old inventory", len(e.Inventory(move.from).CRDs), 1)
+				wantEqual(t, "writes of the next sync", len(harness.Writes(e.Audit(func() { e.Report(done, "sync") }))), 0)
+			}
+		})
+	}
+}
+
+func TestCRDShippedByTwoSources(t *testing.T) {
+	e := harness.New(t)
+	widget, labelled, wider := e.Widget(), e.Widget(), e.Widget().WithFields("size", "colour")
+	labelled.Labels = map[string]string{"from": "b"}
+	labelled.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: "None"}
+
+	twoSources(e, 0, []fixture.CRD{widget}, []fixture.CRD{labelled})
+	wantEqual(t, "states", states(e.Report(done, "sync")), []report.State{report.Ready, report.Ready})
+	wantEqual(t, "owner", owner(e, widget), "a")
+	wantEqual(t, "writes of the next sync", len(harness.Writes(e.Audit(func() { e.Report(done, "sync") }))), 0)
+
+	twoSources(e, 0, []fixture.CRD{wider}, []fixture.CRD{labelled})
+	diverged := e.Report(blocked, "sync")
+	wantEqual(t, "states once they differ", states(diverged), []report.State{report.Ready, report.Blocked})
+	finding(e, diverged.Sources[1], report.DuplicateCRD, `"a"`, "exclude")
+
+	twoSources(e, 0, nil, []fixture.CRD{wider})
+	e.Report(done, "sync")
+	wantEqual(t, "owner once the first lets go", owner(e, widget), "b")
+
+	twoSources(e, 0, []fixture.CRD{wider}, []fixture.CRD{wider})
+	e.Report(done, "sync")
+	wantEqual(t, "the present owner, not the first in the file", owner(e, widget), "b")
+}
+
+func TestSourceThatCannotBeRenderedKeepsItsCRDs(t *testing.T) {
+	e := harness.New(t)
+	widget := []fixture.CRD{e.Widget()}
+	twoSources(e, 0, widget, nil)
+	e.Report(done, "sync")
+
+	twoSources(e, 0, nil, []fixture.CRD{e.Widget().WithFields("size", "colour")})
+	e.Must(os.Remove(filepath.Join(e.Dir, "a.yaml")))
+	finding(e, e.Report(failed, "sync").Sources[1], report.DuplicateCRD)
+	wantEqual(t, "owner", owner(e, widget[0]), "a")
+}
+
+func TestSourceRemovedFromTheConfigKeepsItsCRDs(t *testing.T) {
+	e := harness.New(t)
+	twoSources(e, 0, nil, []fixture.CRD{e.Widget()})
+	e.Report(done, "sync")
+
+	e.WriteConfig("sources: [{name: a, prune: true, pruneAfter: 0, local: {path: a.yaml}}]")
+	wantEqual(t, "writes", len(harness.Writes(e.Audit(func() { e.Report(done, "sync") }))), 0)
+
+	e.WriteFile("a.yaml", fixture.YAML(e.Kind("Alfa"), e.Widget()))
+	finding(e, wantBlocked(e, "sync"), report.NotAdopted, `the source "b"`)
+}
