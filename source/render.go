@@ -29,6 +29,9 @@ func (noCRDsError) Unwrap() error { return ErrNoCRDs }
 // Render fetches, verifies and renders a revision that Resolve returned. The
 // result is cached, and so is ErrNoCRDs. An empty kubeVersion is client-go's.
 func (l *Loader) Render(ctx context.Context, rev *Revision, kubeVersion string) (*Bundle, error) {
+	if rev.followed != nil {
+		return l.renderFollowed(ctx, rev.followed, kubeVersion)
+	}
 	if rev.resolved == nil {
 		return nil, errors.New("the revision did not come from Resolve")
 	}
@@ -65,7 +68,7 @@ func (l *Loader) isIntact(crds []render.CRD) bool {
 func newBundle(rev *Revision, result render.Result) *Bundle {
 	bundle := &Bundle{Version: cmp.Or(rev.Version, result.ChartVersion), Skipped: result.Skipped, Static: result.Static}
 	for _, crd := range result.CRDs {
-		bundle.CRDs = append(bundle.CRDs, CRD{crd.Name, crd.Digest, crd.File, crd.Names, crd.UnknownFields})
+		bundle.CRDs = append(bundle.CRDs, CRD{Name: crd.Name, Digest: crd.Digest, File: crd.File, Names: crd.Names, UnknownFields: crd.UnknownFields})
 	}
 	for _, duplicate := range result.Duplicates {
 		bundle.Duplicates = append(bundle.Duplicates, Duplicate{duplicate.Name, duplicate.Files})

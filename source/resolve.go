@@ -29,6 +29,8 @@ type Revision struct {
 
 	// Behind a pointer, so that printing a Revision shows no credential or value.
 	resolved *resolved
+	// followed takes the place of resolved for a source that follows a release.
+	followed *followed
 }
 
 type resolved struct {
@@ -40,7 +42,7 @@ type resolved struct {
 // Resolve finds a source's current revision, and downloads no more than it must.
 func (l *Loader) Resolve(ctx context.Context, src config.Source) (*Revision, error) {
 	if src.Follow != nil {
-		return nil, errors.New("follow is not supported; name the chart with a git, oci or helm locator")
+		return l.resolveFollowed(ctx, src)
 	}
 	t, err := l.targetOf(ctx, src)
 	if err != nil {

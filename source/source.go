@@ -16,6 +16,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/cache"
+	"github.com/crdsync/crdsync/source/internal/follow"
 	"github.com/crdsync/crdsync/source/internal/local"
 	"github.com/crdsync/crdsync/source/internal/render"
 )
@@ -52,8 +53,9 @@ type Options struct {
 
 // Loader resolves and renders sources. It is safe for concurrent use.
 type Loader struct {
-	opts  Options
-	cache *cache.Cache
+	opts    Options
+	cache   *cache.Cache
+	folders follow.Folders
 }
 
 const cacheSize = 1 << 30
@@ -96,6 +98,8 @@ type CRD struct {
 	Names apiextensionsv1.CustomResourceDefinitionNames
 	// UnknownFields are the paths of the stray keys that were dropped.
 	UnknownFields []string
+	// NeighbourWrites is set if the followed release writes the CRD too, and says what stops it.
+	NeighbourWrites string
 }
 
 // Duplicate is a CRD's name, and a file for each of its contents.

@@ -39,6 +39,9 @@ func Open(dir, label string) (*Tree, error) {
 	return &Tree{Dir: dir, label: label, root: root}, nil
 }
 
+// Close frees the folder's handle, for a process that goes on.
+func (t *Tree) Close() error { return t.root.Close() }
+
 // Show returns a name as users should see it.
 func (t *Tree) Show(name string) string {
 	if name = path.Clean(name); t.label == "" {

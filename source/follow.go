@@ -1,0 +1,139 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/cache"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/follow"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+)
+
+// ErrUnfollowable matches the error of a release for another cluster, or of a
+// form that cannot be rendered faithfully. Resolve and Render both return it.
+var ErrUnfollowable = follow.ErrUnfollowable
+
+// followed is a resolved release.
+type followed struct {
+	release follow.Ref
+	parts   []followedPart
+	// main is the index of the part that gives the release its version.
+	main int
+}
+
+type followedPart struct {
+	follow.Manner
+	// ours has the source's settings on top of the release's, and theirs only the release's.
+	ours, theirs *Revision
+}
+
+func (l *Loader) followReader(f *config.Follow) (follow.Reader, error) {
+	reader := follow.Reader{Objects: tracedCluster{l.opts.Cluster}, Artifact: f.Artifact}
+	switch {
+	case f.Path != "":
+		folder, err := l.folders.Open(f.Path, l.opts.Limits)
+		return follow.Reader{Objects: folder, Declared: true}, err
+	case l.opts.Cluster == nil:
+		return reader, errors.New("follow needs a cluster; give a kubeconfig, or read the manifests with follow.path")
+	}
+	return reader, nil
+}
+
+func (l *Loader) resolveFollowed(ctx context.Context, src config.Source) (*Revision, error) {
+	release := follow.RefOf(src.Follow)
+	if release.IsGlob() {
+		return nil, fmt.Errorf("%s is a glob, which has no revision of its own; resolve its members", release)
+	}
+	reader, err := l.followReader(src.Follow)
+	if err != nil {
+		return nil, err
+	}
+	own, err := l.targetOf(ctx, src)
+	if err != nil {
+		return nil, err
+	}
+	origins := &origins{Loader: l, own: own, hasAuth: src.Auth != nil, guarded: release.Kind == follow.Application, resolved: map[string]*Revision{}}
+	reader.Files = origins.files
+	parts, err := reader.Parts(ctx, release, src.Follow.Selector)
+	if err != nil {
+		return nil, err
+	}
+	f := &followed{release: release, main: max(slices.IndexFunc(parts, func(p follow.Part) bool { return p.Directory == nil }), 0)}
+	for _, part := range parts {
+		content, err := origins.resolve(ctx, part.Origin, true)
+		var resolvedPart followedPart
+		if err == nil {
+			resolvedPart, err = newFollowedPart(content, part, src, own.settings)
+		}
+		if err != nil {
+			return nil, follow.About(release, err)
+		}
+		f.parts = append(f.parts, resolvedPart)
+	}
+	return f.revision(), nil
+}
+
+func newFollowedPart(content *Revision, part follow.Part, src config.Source, own settings) (followedPart, error) {
+	fetched, trimmed := content.resolved.content, *content.resolved.content
+	trimmed.Fetch = func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
+		tree, err := fetched.Fetch(ctx, into)
+		if err != nil {
+			return tree, err
+		}
+		return tree, part.Trim(tree, content.resolved.env.Limits.Files)
+	}
+	base := *content
+	base.Inputs, base.resolved = fmt.Sprint(content.Inputs, part.Directory), &resolved{&trimmed, content.resolved.env, settings{}}
+
+	theirs := settings{
+		ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values,
+		ChartValuesFiles: part.ValuesFiles, IgnoreMissingValuesFiles: part.IgnoreMissingValuesFiles,
+		Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
+	}
+	ours := theirs
+	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(src.ReleaseName, part.ReleaseName), helm.MergeValues(part.Values, own.Values), own.Patches
+	// The config's default cannot be told from a choice.
+	if src.ReleaseNamespace != "default" {
+		ours.ReleaseNamespace = cmp.Or(src.ReleaseNamespace, part.Namespace)
+	}
+	result := followedPart{Manner: part.Manner}
+	var errOurs, errTheirs error
+	result.ours, errOurs = base.with(ours)
+	result.theirs, errTheirs = base.with(theirs)
+	return result, cmp.Or(errOurs, errTheirs)
+}
+
+// with returns the same content under other settings.
+func (r *Revision) with(s settings) (*Revision, error) {
+	inputs, err := json.Marshal(s)
+	if err != nil {
+		return nil, errors.New("values hold something that is not JSON, such as a number that is not finite")
+	}
+	other := *r
+	other.Inputs, other.resolved = cache.Digest(append(inputs, r.Inputs...)), &resolved{r.resolved.content, r.resolved.env, s}
+	return &other, nil
+}
+
+// revision covers every part, and all that decides what the neighbour writes.
+func (f *followed) revision() *Revision {
+	main := f.parts[f.main].ours
+	ids, inputs := []string{main.ID}, []string{f.release.String()}
+	for i, part := range f.parts {
+		if i != f.main {
+			ids = append(ids, part.ours.ID)
+		}
+		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.Alteration, fmt.Sprint(part.SkipsCRDs))
+	}
+	return &Revision{
+		Version: main.Version, Locator: main.Locator, ID: strings.Join(ids, ","),
+		Inputs: cache.Digest(fmt.Appendf(nil, "%q", inputs)), followed: f,
+	}
+}

@@ -1,0 +1,198 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/follow"
+	"github.com/crdsync/crdsync/source/internal/web"
+)
+
+// origins resolves where the parts of one release, and its values files, come from.
+type origins struct {
+	*Loader
+	// own has the source's own credentials, keys and settings.
+	own     target
+	hasAuth bool
+	// guarded keeps a password back until a server asks for it. An Application can
+	// name a public repository beside the private one that auth is meant for.
+	guarded bool
+	// resolved makes a branch the same commit each time that it is asked for.
+	resolved map[string]*Revision
+}
+
+// resolve lets an origin that only lends values go without a key that fits it.
+func (o *origins) resolve(ctx context.Context, origin follow.Origin, isRendered bool) (rev *Revision, err error) {
+	t := target{
+		locator:  locator{git: origin.Git, oci: origin.OCI, helm: origin.Helm, pin: origin.Pin},
+		insecure: origin.Insecure || o.own.insecure,
+		verify:   keysFor(origin, o.own.verify, isRendered),
+	}
+	key, err := json.Marshal([]any{origin, t.verify})
+	if known := o.resolved[string(key)]; known != nil || err != nil {
+		return known, err
+	}
+	if origin.Artifact != nil {
+		rev, err = o.resolveArtifact(ctx, t, *origin.Artifact)
+	} else {
+		rev, err = o.logIn(ctx, t, origin)
+	}
+	o.resolved[string(key)] = rev
+	return rev, err
+}
+
+// keysFor picks the keys that can verify an origin, so that one source can
+// cover charts of several kinds. If none can, resolving says so.
+func keysFor(origin follow.Origin, all *config.Verify, required bool) *config.Verify {
+	if all == nil {
+		return nil
+	}
+	fitting := config.Verify{CosignKey: all.CosignKey, HelmKeyring: all.HelmKeyring}
+	if origin.Git != nil {
+		fitting = config.Verify{GitKeys: all.GitKeys}
+	}
+	switch {
+	case fitting != config.Verify{}:
+		return &fitting
+	case required:
+		return all
+	}
+	return nil
+}
+
+func (o *origins) logIn(ctx context.Context, t target, origin follow.Origin) (rev *Revision, err error) {
+	switch own := o.own.credentials; {
+	case o.hasAuth && o.guarded:
+		t.credentials = own
+		t.credentials.Username, t.credentials.Password, t.credentials.BearerToken = "", "", ""
+		return o.logInIfAsked(ctx, t, func(context.Context) (credentials.Credentials, error) { return own, nil })
+	case o.hasAuth:
+		t.credentials = own
+	case origin.LoginIsSought:
+		return o.logInIfAsked(ctx, t, origin.Login)
+	default:
+		if t.credentials, err = origin.Login(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return o.Loader.resolve(ctx, t)
+}
+
+func (o *origins) logInIfAsked(ctx context.Context, t target, login func(context.Context) (credentials.Credentials, error)) (*Revision, error) {
+	host, err := t.locator.url()
+	if err != nil {
+		return nil, err
+	}
+	isRefusal := func(err error) bool { return errors.Is(err, web.ErrRefused) || err != nil && host.Scheme == "ssh" }
+	again := func(ctx context.Context, refusal error) (_ *Revision, err error) {
+		withLogin := t
+		if withLogin.credentials, err = login(ctx); err != nil {
+			return nil, fmt.Errorf("%w; %w", refusal, err)
+		}
+		return o.Loader.resolve(ctx, withLogin)
+	}
+	rev, err := o.Loader.resolve(ctx, t)
+	if isRefusal(err) {
+		return again(ctx, err)
+	} else if err != nil {
+		return nil, err
+	}
+	// A digest resolves without a request, so the refusal may come only now.
+	withoutLogin := rev.resolved.content.Fetch
+	rev.resolved.content.Fetch = func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
+		tree, err := withoutLogin(ctx, into)
+		if !errors.Is(err, web.ErrRefused) {
+			return tree, err
+		}
+		second, err := again(ctx, err)
+		if err != nil {
+			return tree, err
+		}
+		if second.ID != rev.ID {
+			return tree, errors.New("the source changed while it was being read; try again")
+		}
+		tree, err = second.resolved.content.Fetch(ctx, into)
+		return tree, second.resolved.env.Redactor.Redact(err)
+	}
+	return rev, nil
+}
+
+// resolveArtifact sends Flux no credentials, and keeps the locator of the chart's own home.
+func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config.HTTP) (*Revision, error) {
+	if t.verify != nil {
+		return nil, errors.New("Flux's copy of a chart has no signature; remove follow.artifact, or move verify to Flux's source") //nolint:staticcheck // Flux is a name.
+	}
+	rev, err := o.Loader.resolve(ctx, target{locator: locator{http: &artifact}})
+	if err != nil {
+		return nil, err
+	}
+	if rev.Locator, err = homeOf(t.locator); err != nil {
+		return nil, err
+	}
+	download := rev.resolved.content.Fetch
+	rev.resolved.content.Fetch = func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
+		tree, err := download(ctx, into)
+		if mismatch, ok := errors.AsType[*web.MismatchError](err); ok {
+			err = fmt.Errorf("%w as Flux's status says; reconcile its source, or remove follow.artifact", mismatch)
+		}
+		return tree, err
+	}
+	return rev, nil
+}
+
+// homeOf returns the Locator that resolving would give, without a request.
+func homeOf(at locator) (string, error) {
+	home, err := at.url()
+	if home == nil {
+		return "flux:artifact", err
+	}
+	switch shown := strings.TrimRight(credentials.Display(home), "/"); {
+	case at.git != nil:
+		return "git:" + strings.TrimSuffix(shown, ".git"), nil
+	case at.oci != nil:
+		return shown, nil
+	case home.Scheme == "oci":
+		return shown + "/" + at.helm.Chart, nil
+	default:
+		return "helm:" + shown + "/" + at.helm.Chart, nil
+	}
+}
+
+func (o *origins) files(ctx context.Context, origin follow.Origin, pattern string) ([]follow.File, error) {
+	rev, err := o.resolve(ctx, origin, false)
+	if err != nil {
+		return nil, err
+	}
+	return o.readFiles(ctx, rev, func(fetch.Tree) string { return pattern }, pattern)
+}
+
+// readFiles keeps what it has read, so that a poll unpacks nothing. label
+// stands for the pattern, which can depend on where the content turns out to be.
+func (l *Loader) readFiles(ctx context.Context, rev *Revision, pattern func(fetch.Tree) string, label string) (files []follow.File, err error) {
+	key := fmt.Sprintf("files %q", []string{rev.Locator, rev.ID, rev.Inputs, label})
+	if l.cache.Load(key, &files) {
+		return files, nil
+	}
+	defer func() { err = rev.resolved.env.Redactor.Redact(l.cache.Explain(err)) }()
+	work, err := l.cache.NewWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	defer work.Remove()
+	tree, err := rev.resolved.content.Fetch(ctx, archive.Folder{Dir: filepath.Join(work.Dir, "source"), Budget: archive.NewBudget(l.opts.Limits)})
+	if err != nil {
+		return nil, err
+	}
+	if files, err = follow.ReadFiles(tree.Root, pattern(tree), l.opts.Limits.Files, maxValuesFile); err != nil {
+		return nil, err
+	}
+	return files, l.cache.Store(key, files)
+}

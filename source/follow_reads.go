@@ -1,0 +1,93 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/follow"
+)
+
+// Read is something that a source reads from the cluster.
+type Read struct {
+	Resource schema.GroupResource
+	// Namespace and Name are "" for any.
+	Namespace, Name string
+	Verbs           []string
+}
+
+// Reads says what a source reads from the cluster, for RBAC and for watches.
+// If the Cluster is nil or fails, the Secrets and ConfigMaps that only a followed
+// object names are missing, and complete is false. Those are only ever read
+// by name, with get.
+func (l *Loader) Reads(ctx context.Context, src config.Source) (reads []Read, complete bool) {
+	byName := func(resource schema.GroupResource, namespace, name string) {
+		if !slices.ContainsFunc(reads, func(r Read) bool { return r.Resource == resource && r.Namespace == namespace && r.Name == name }) {
+			reads = append(reads, Read{resource, namespace, name, []string{"get"}})
+		}
+	}
+	watched := func(kind follow.Kind, namespace string) {
+		reads = append(reads, Read{Resource: kind.Resource(), Namespace: namespace, Verbs: []string{"get", "list", "watch"}})
+	}
+	if src.Auth != nil && src.Auth.Secret != "" {
+		namespace, name, qualified := strings.Cut(src.Auth.Secret, "/")
+		if !qualified {
+			namespace, name = l.opts.Namespace, src.Auth.Secret
+		}
+		byName(schema.GroupResource{Resource: "secrets"}, namespace, name)
+	}
+	if src.Follow == nil || src.Follow.Path != "" {
+		return reads, true
+	}
+	release := follow.RefOf(src.Follow)
+	if watched(release.Kind, release.Scope()); release.Kind == follow.Application {
+		return reads, true
+	}
+	// A release can be pointed at a source of any kind, in any namespace, at any time.
+	for _, kind := range follow.Sources(src.Follow.Artifact) {
+		watched(kind, "")
+	}
+	named, complete := l.namedByReleases(ctx, src)
+	for _, ref := range named {
+		byName(ref.Kind.Resource(), ref.Namespace, ref.Name)
+	}
+	return reads, complete
+}
+
+func (l *Loader) namedByReleases(ctx context.Context, src config.Source) (named []follow.Ref, complete bool) {
+	reader, err := l.followReader(src.Follow)
+	if err != nil {
+		return nil, false
+	}
+	releases := []follow.Ref{follow.RefOf(src.Follow)}
+	if IsGlob(src) {
+		releases, err = l.matches(ctx, src)
+	}
+	complete = err == nil
+	for _, release := range releases {
+		more, err := reader.Named(ctx, release, src.Auth == nil)
+		named, complete = append(named, more...), complete && err == nil
+	}
+	return named, complete
+}
+
+type traceKey struct{}
+
+// WithReadTrace returns a context under which Resolve calls before just ahead of
+// each read of an object that it follows, whether that exists or not.
+func WithReadTrace(ctx context.Context, before func(Read)) context.Context {
+	return context.WithValue(ctx, traceKey{}, before)
+}
+
+type tracedCluster struct{ Cluster }
+
+func (c tracedCluster) Get(ctx context.Context, resource schema.GroupResource, namespace, name string) (*unstructured.Unstructured, error) {
+	if before, ok := ctx.Value(traceKey{}).(func(Read)); ok {
+		before(Read{resource, namespace, name, []string{"get"}})
+	}
+	return c.Cluster.Get(ctx, resource, namespace, name)
+}

@@ -1,0 +1,252 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+)
+
+var (
+	commitHash  = regexp.MustCompile(`^(?i)[0-9a-f]{40}$`)
+	semverRange = regexp.MustCompile(`[*<>=~^|, ]|^v?\d+(\.\d+)?\.[xX]`)
+)
+
+// application is what matters here of
+// https://argo-cd.readthedocs.io/en/stable/user-guide/application-specification/.
+type application struct {
+	Metadata metav1.ObjectMeta
+	Spec     struct {
+		appSources
+		Project        string
+		Destination    struct{ Server, Name, Namespace string }
+		SourceHydrator *struct{}
+	}
+	Status struct {
+		Sync struct {
+			ComparedTo appSources
+			Revision   string
+			Revisions  []string
+		}
+	}
+}
+
+type appSources struct {
+	Source  *appSource
+	Sources []appSource
+}
+
+// appLocator is all that decides which revision a source resolves to.
+type appLocator struct {
+	RepoURL, Chart, Path, TargetRevision, TagPrefix string
+}
+
+type appSource struct {
+	appLocator
+	Ref       string
+	Helm      appHelm
+	Directory Directory
+	Plugin    *struct{}
+	Kustomize struct {
+		Namespace, NamePrefix, NameSuffix, KubeVersion string
+		Components                                     []string
+		Patches                                        []patch
+	}
+}
+
+func (s appSources) all() []appSource {
+	if len(s.Sources) > 0 || s.Source == nil {
+		return s.Sources
+	}
+	return []appSource{*s.Source}
+}
+
+func (r Reader) applicationParts(ctx context.Context, object *unstructured.Unstructured) ([]Part, error) {
+	var app application
+	if err := decode(object.Object, &app); err != nil {
+		return nil, err
+	}
+	switch {
+	case !app.isForThisCluster():
+		return nil, unfollowable("its destination is not in-cluster, so it is for another cluster; run crdsync against that one, and %s", ownLocator)
+	case app.Spec.SourceHydrator != nil:
+		return nil, unfollowable("it has a sourceHydrator; %s", ownLocator)
+	}
+	var parts []Part
+	for i, source := range app.Spec.all() {
+		if source.Ref != "" && source.Path == "" && source.Chart == "" {
+			continue // It only lends its files.
+		}
+		part, err := r.applicationPart(ctx, app, i, specOfSource(object, i))
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	if len(parts) == 0 {
+		return nil, errors.New("it has no source with a chart or a path")
+	}
+	return parts, nil
+}
+
+// specOfSource returns a source as it is written, which decode has shown to be there.
+func specOfSource(app *unstructured.Unstructured, index int) any {
+	spec, _ := app.Object["spec"].(map[string]any)
+	if sources, _ := spec["sources"].([]any); len(sources) > index {
+		return sources[index]
+	}
+	return spec["source"]
+}
+
+func (a application) isForThisCluster() bool {
+	if a.Spec.Destination.Server == "" {
+		return a.Spec.Destination.Name == "in-cluster"
+	}
+	server, err := url.Parse(a.Spec.Destination.Server)
+	return err == nil && strings.TrimSuffix(server.Hostname(), ".cluster.local") == "kubernetes.default.svc"
+}
+
+func (r Reader) applicationPart(ctx context.Context, app application, index int, written any) (part Part, err error) {
+	source := app.Spec.all()[index]
+	if source.Plugin == nil {
+		if part.Origin, err = r.applicationOrigin(app, index); err != nil {
+			return part, err
+		}
+		if source, err = r.overridden(ctx, part.Origin, app, source, written); err != nil {
+			return part, err
+		}
+	}
+	switch kustomize := source.Kustomize; {
+	case source.Plugin != nil:
+		return part, unfollowable("a plugin renders it; %s", ownLocator)
+	case len(kustomize.Components) > 0:
+		return part, unfollowable("it has kustomize.components; move them into its kustomization")
+	case mayPatchCRDs(kustomize.Patches):
+		part.Alteration = "kustomize.patches"
+	case kustomize.Namespace+kustomize.NamePrefix+kustomize.NameSuffix != "":
+		part.Alteration = "kustomize.namespace, namePrefix or nameSuffix"
+	}
+	part.ReleaseName = cmp.Or(source.Helm.ReleaseName, app.Metadata.Name)
+	part.Namespace = cmp.Or(source.Helm.Namespace, app.Spec.Destination.Namespace, "default")
+	part.SkipsCRDs, part.KubeVersion = source.Helm.SkipCrds, cmp.Or(source.Helm.KubeVersion, source.Kustomize.KubeVersion)
+	if source.Chart == "" {
+		part.Directory = &source.Directory
+	}
+	part.Values, err = appValues{r, app, source, part.Origin}.merge(ctx)
+	return part, err
+}
+
+// overridden applies the files by which a repository changes an Application's parameters.
+func (r Reader) overridden(ctx context.Context, origin Origin, app application, source appSource, written any) (appSource, error) {
+	if origin.Git == nil {
+		return source, nil
+	}
+	files, err := r.Files(ctx, origin, path.Join(source.Path, ".argocd-source*.yaml"))
+	if err != nil || len(files) == 0 {
+		return source, err
+	}
+	merged, err := json.Marshal(written)
+	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + app.Metadata.Name + ".yaml"} {
+		for _, file := range files {
+			if err == nil && path.Base(file.Name) == name {
+				if merged, err = mergePatch(merged, file.Data); err != nil {
+					err = fmt.Errorf("%s: %w", file.Name, err)
+				}
+			}
+		}
+	}
+	var fields map[string]any
+	var changed appSource
+	if err = cmp.Or(err, json.Unmarshal(merged, &fields)); err == nil {
+		err = decode(fields, &changed)
+	}
+	changed.appLocator = source.appLocator
+	return changed, err
+}
+
+func mergePatch(original, patchFile []byte) ([]byte, error) {
+	fields, err := helm.ParseValues(patchFile)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.MergePatch(original, patch)
+}
+
+// applicationOrigin returns a source at the revision that Argo CD resolved. An
+// exact version needs no status.
+func (r Reader) applicationOrigin(app application, index int) (Origin, error) {
+	locator := app.Spec.all()[index].appLocator
+	origin := locator.origin()
+	origin.Login, origin.LoginIsSought = r.argoLogin(app.Metadata.Namespace, locator.RepoURL), true
+	switch revision := app.resolved(index); {
+	case r.Declared, origin.Helm != nil && isExact(locator.TargetRevision):
+	case origin.Git != nil && commitHash.MatchString(locator.TargetRevision):
+		origin.Pin = locator.TargetRevision
+	case origin.Git != nil && commitHash.MatchString(revision):
+		origin.Pin = revision
+	case origin.OCI != nil && strings.HasPrefix(revision, "sha256:"):
+		if origin.Pin = revision; !isExact(origin.OCI.Version) {
+			origin.OCI.Version = ""
+		}
+	case origin.Helm != nil && isExact(revision):
+		origin.Helm.Version = revision
+	case origin.OCI != nil && isExact(revision):
+		origin.OCI.Version = revision
+	case !isExact(locator.TargetRevision) && !strings.HasPrefix(locator.TargetRevision, "sha256:"):
+		return origin, fmt.Errorf("it is not resolved yet: status.sync has no revision for the targetRevision %q; if that lasts, see Argo CD's conditions on it",
+			cmp.Or(locator.TargetRevision, "HEAD"))
+	}
+	return origin, nil
+}
+
+// resolved returns "" if the status is of another spec. When Argo CD fails to
+// resolve a revision, it reports the targetRevision itself.
+func (a application) resolved(index int) string {
+	sync := a.Status.Sync
+	compared, revisions := sync.ComparedTo.all(), sync.Revisions
+	if len(sync.ComparedTo.Sources) == 0 {
+		revisions = []string{sync.Revision}
+	}
+	if index >= min(len(compared), len(revisions)) || compared[index].appLocator != a.Spec.all()[index].appLocator {
+		return ""
+	}
+	return revisions[index]
+}
+
+func (l appLocator) origin() Origin {
+	switch address := strings.TrimRight(l.RepoURL, "/"); {
+	case strings.HasPrefix(address, "oci://"):
+		oci := &config.OCI{URL: address, Version: l.TargetRevision, Path: l.Path}
+		if l.Chart != "" && path.Base(address) != l.Chart {
+			oci.URL += "/" + l.Chart
+		}
+		if strings.HasPrefix(l.TargetRevision, "sha256:") {
+			oci.Version, oci.Digest = "", l.TargetRevision
+		}
+		return Origin{OCI: oci}
+	case l.Chart != "":
+		if !strings.Contains(address, "://") {
+			address = "oci://" + address
+		}
+		return Origin{Helm: &config.Helm{URL: address, Chart: l.Chart, Version: l.TargetRevision}}
+	case semverRange.MatchString(l.TargetRevision):
+		return Origin{Git: &config.Git{URL: l.RepoURL, Path: l.Path, Version: l.TargetRevision, TagPrefix: l.TagPrefix}}
+	}
+	return Origin{Git: &config.Git{URL: l.RepoURL, Path: l.Path, Ref: l.TargetRevision, TagPrefix: l.TagPrefix}}
+}

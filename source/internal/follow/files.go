@@ -1,0 +1,143 @@
+package follow
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gobwas/glob"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+)
+
+// Directory is Argo CD's selection of the manifests in a folder.
+type Directory struct {
+	Recurse          bool
+	Include, Exclude string
+}
+
+// ReadFiles returns the files under root that have a name or match a glob, in
+// lexical order. Together they may be no larger than limit.
+func ReadFiles(root, pattern string, maxFiles int, limit config.Size) ([]File, error) {
+	source, err := tree.Open(root, "")
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	names, err := matching(source, strings.TrimLeft(pattern, "/"), maxFiles)
+	var files []File
+	for left := int64(limit); err == nil && len(files) < len(names); {
+		file := File{Name: names[len(files)]}
+		var info fs.FileInfo
+		if _, info, err = source.Resolve(file.Name); err != nil {
+			break
+		}
+		if left -= info.Size(); left < 0 {
+			return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", pattern, limit)
+		}
+		file.Data, err = source.Read(file.Name)
+		files = append(files, file)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return files, err
+}
+
+func matching(source *tree.Tree, pattern string, maxFiles int) (names []string, err error) {
+	wild := strings.IndexAny(pattern, "*?[")
+	if wild < 0 {
+		return []string{pattern}, nil
+	}
+	// To Argo CD, ** is also no folder at all.
+	matcher, err := glob.Compile(strings.ReplaceAll("/"+pattern, "/**/", "{/,/**/}"), '/')
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a glob; use *, ** and ?", pattern)
+	}
+	deep := strings.Contains(pattern[wild:], "/")
+	err = source.Walk(path.Dir(pattern[:wild]+"x"), maxFiles, func(entry tree.Entry) error {
+		switch {
+		case entry.Info.IsDir() && !deep:
+			return fs.SkipDir
+		case !entry.Info.IsDir() && matcher.Match("/"+entry.Name):
+			names = append(names, entry.Name)
+		}
+		return nil
+	})
+	return names, err
+}
+
+// Trim removes from a fetched copy of the part what the neighbour would not read.
+func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
+	source, err := tree.Open(fetched.Root, "")
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	var unread []string
+	if slices.ContainsFunc(p.ValuesFiles, func(name string) bool { return source.Has(fetch.Clean(name)) }) {
+		defaults := path.Join(fetched.Path, "values.yaml")
+		if !slices.ContainsFunc(p.ValuesFiles, func(name string) bool { return fetch.Clean(name) == defaults }) {
+			unread = append(unread, defaults)
+		}
+	}
+	if p.Directory != nil && !helm.IsChart(source, fetched.Path) && kustomize.FileIn(source, fetched.Path) == "" {
+		if unread, err = p.Directory.unread(source, fetched.Path, maxFiles); err != nil {
+			return err
+		}
+	}
+	root, err := os.OpenRoot(fetched.Root)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range unread {
+		if err := root.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []string, err error) {
+	if _, info, err := source.Resolve(dir); err != nil || !info.IsDir() {
+		return nil, err
+	}
+	include, errInclude := glob.Compile(d.Include)
+	exclude, errExclude := glob.Compile(d.Exclude)
+	if errors.Join(errInclude, errExclude) != nil {
+		return nil, errors.New("directory.include or directory.exclude is not a glob")
+	}
+	var linked []string
+	err = source.Walk(dir, maxFiles, func(entry tree.Entry) error {
+		inner := strings.TrimPrefix(entry.Name, dir+"/")
+		read := (d.Recurse || !strings.Contains(inner, "/")) && (d.Include == "" || include.Match(inner)) && !exclude.Match(inner)
+		switch {
+		case read && path.Ext(inner) == ".jsonnet":
+			return unfollowable("Argo CD renders %s with Jsonnet; %s", entry.Name, ownLocator)
+		case entry.Info.IsDir() || entry.Err != nil || !tree.IsManifest(inner):
+		case !read || isMarkedToSkip(source, entry.Name):
+			names = append(names, entry.Name)
+		default:
+			if target, _, _ := source.Resolve(entry.Name); target != entry.Name { // The walk has resolved it once.
+				linked = append(linked, target)
+			}
+		}
+		return nil
+	})
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(linked, name) }), err
+}
+
+func isMarkedToSkip(source *tree.Tree, name string) bool {
+	data, _ := source.Read(name) // The render reports a file that cannot be read.
+	return bytes.Contains(data, []byte("+argocd:skip-file-rendering"))
+}

@@ -1,0 +1,119 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/strvals"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+)
+
+// helmRelease is what matters here of https://fluxcd.io/flux/components/helm/api/v2/.
+type helmRelease struct {
+	Metadata metav1.ObjectMeta
+	Spec     struct {
+		Chart                        *struct{ Spec chartSpec }
+		ChartRef                     *Ref
+		KubeConfig                   *struct{}
+		ReleaseName, TargetNamespace string
+		Install, Upgrade             struct{ CRDs string }
+		Values                       map[string]any
+		ValuesFrom                   []valuesReference
+		PostRenderers                []struct {
+			Kustomize struct{ Patches []patch }
+		}
+	}
+}
+
+type valuesReference struct {
+	Kind                        Kind
+	Name, ValuesKey, TargetPath string
+	Optional, Literal           bool
+}
+
+func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstructured) ([]Part, error) {
+	var release helmRelease
+	if err := decode(object.Object, &release); err != nil {
+		return nil, err
+	}
+	spec := release.Spec
+	if spec.KubeConfig != nil {
+		return nil, unfollowable("it has a kubeConfig, so it is for another cluster; run crdsync against that one, and %s", ownLocator)
+	}
+	part, err := r.chartOf(ctx, release)
+	if err != nil {
+		return nil, err
+	}
+	part.ReleaseName, part.Namespace = release.name(), cmp.Or(spec.TargetNamespace, release.Metadata.Namespace)
+	// An upgrade's default is Create too, whatever Flux's docs say.
+	part.SkipsCRDs = spec.Install.CRDs == "Skip" && spec.Upgrade.CRDs == "Skip"
+	for _, renderer := range spec.PostRenderers {
+		if mayPatchCRDs(renderer.Kustomize.Patches) {
+			part.Alteration = "postRenderers"
+		}
+	}
+	part.Values, err = r.valuesOf(ctx, release)
+	return []Part{part}, err
+}
+
+// name is the Helm release's, shortened as helm-controller does.
+func (h helmRelease) name() string {
+	const longest, hashLength = 53, 12
+	name := cmp.Or(h.Spec.ReleaseName, strings.TrimPrefix(h.Spec.TargetNamespace+"-"+h.Metadata.Name, "-"))
+	if len(name) <= longest {
+		return name
+	}
+	return fmt.Sprintf("%s-%x", name[:longest-hashLength-1], sha256.Sum256([]byte(name)))[:longest]
+}
+
+// valuesOf merges in Flux's order: valuesFrom, then values. A targetPath is set
+// over the values, which come last once more.
+func (r Reader) valuesOf(ctx context.Context, release helmRelease) (map[string]any, error) {
+	merged := map[string]any{}
+	for _, from := range release.Spec.ValuesFrom {
+		if from.Kind != configMap && from.Kind != secret {
+			return nil, fmt.Errorf("valuesFrom names a %q; it has to be a ConfigMap or a Secret", from.Kind)
+		}
+		ref, key := Ref{from.Kind, release.Metadata.Namespace, from.Name}, cmp.Or(from.ValuesKey, "values.yaml")
+		data, err := r.data(ctx, ref)
+		text, found := data[key]
+		switch {
+		case from.Optional && (errors.Is(err, errMissing) || err == nil && !found):
+		case err != nil:
+			return nil, fmt.Errorf("valuesFrom: %w", err)
+		case !found:
+			return nil, fmt.Errorf("valuesFrom: %s has no key %s; add it, or set valuesKey", ref, key)
+		case from.TargetPath != "":
+			// The nested maps are shared, which is how a targetPath comes to win over values.
+			merged = helm.MergeValues(merged, release.Spec.Values)
+			if from.set(merged, string(text)) != nil { // The parser's error would quote the value.
+				return nil, fmt.Errorf("valuesFrom: the key %s of %s is not a value that --set takes for %s; escape its commas", key, ref, from.TargetPath)
+			}
+		default:
+			values, err := helm.ParseValues(text)
+			if err != nil {
+				return nil, fmt.Errorf("valuesFrom: the key %s of %s: %w", key, ref, err)
+			}
+			merged = helm.MergeValues(merged, values)
+		}
+	}
+	return helm.MergeValues(merged, release.Spec.Values), nil
+}
+
+func (v valuesReference) set(values map[string]any, text string) error {
+	quoted := len(text) > 0 && text[0] == text[len(text)-1] && strings.ContainsAny(text[:1], `'"`)
+	switch {
+	case v.Literal:
+		return strvals.ParseLiteralInto(v.TargetPath+"="+text, values)
+	case quoted:
+		return strvals.ParseIntoString(v.TargetPath+"="+strings.Trim(text, `'"`), values)
+	}
+	return strvals.ParseInto(v.TargetPath+"="+text, values)
+}

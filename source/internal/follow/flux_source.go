@@ -1,0 +1,289 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/credentials"
+)
+
+// chartSpec is a HelmChart's spec, and a HelmRelease's template for one.
+type chartSpec struct {
+	Chart, Version           string
+	SourceRef                Ref
+	ValuesFiles              []string
+	IgnoreMissingValuesFiles bool
+	Verify                   *struct{}
+}
+
+// fluxSource is any kind of https://fluxcd.io/flux/components/source/api/v1/.
+type fluxSource struct {
+	ref      Ref
+	Metadata metav1.ObjectMeta
+	Spec     struct {
+		chartSpec
+		URL                      string
+		Ref                      struct{ Branch, Tag, Semver, SemverFilter, Name, Commit, Digest string }
+		SecretRef, CertSecretRef struct{ Name string }
+		Insecure                 bool
+		RecurseSubmodules        bool
+		Include                  []struct{}
+	}
+	Status struct {
+		ObservedGeneration int64
+		Conditions         []metav1.Condition
+		Artifact           *artifact
+	}
+}
+
+type artifact struct{ URL, Revision, Digest string }
+
+// chartSource is a release's chart: a spec with the HelmChart that Flux builds
+// from it, or only an object that holds the chart itself.
+type chartSource struct {
+	spec *chartSpec
+	// holder is the object whose artifact is the chart.
+	holder Ref
+	// repository is where the chart comes from.
+	repository Ref
+}
+
+func (r Ref) in(namespace string) Ref {
+	r.Namespace = cmp.Or(r.Namespace, namespace)
+	return r
+}
+
+func (r Reader) source(ctx context.Context, ref Ref) (*fluxSource, error) {
+	source := &fluxSource{ref: ref}
+	return source, r.read(ctx, ref, source)
+}
+
+func (r Reader) chartSourceOf(ctx context.Context, release helmRelease) (chartSource, error) {
+	namespace := release.Metadata.Namespace
+	switch spec := release.Spec; {
+	case spec.ChartRef == nil && spec.Chart == nil:
+		return chartSource{}, errors.New("it has neither chart nor chartRef")
+	case spec.ChartRef == nil:
+		repository := spec.Chart.Spec.SourceRef.in(namespace)
+		return chartSource{&spec.Chart.Spec, Ref{helmChart, repository.Namespace, namespace + "-" + release.Metadata.Name}, repository}, nil
+	case spec.ChartRef.Kind == helmChart:
+		chart, err := r.source(ctx, spec.ChartRef.in(namespace))
+		return chartSource{&chart.Spec.chartSpec, chart.ref, chart.Spec.SourceRef.in(chart.ref.Namespace)}, err
+	default:
+		return chartSource{holder: spec.ChartRef.in(namespace), repository: spec.ChartRef.in(namespace)}, nil
+	}
+}
+
+func (c chartSource) isFetchable() bool {
+	if c.spec == nil {
+		return c.repository.Kind == ociRepository
+	}
+	return c.repository.Kind == helmRepository || c.repository.Kind == gitRepository
+}
+
+func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, err error) {
+	chart, err := r.chartSourceOf(ctx, release)
+	if err != nil {
+		return part, err
+	}
+	var repository *fluxSource
+	if chart.isFetchable() {
+		if repository, err = r.source(ctx, chart.repository); err != nil {
+			return part, err
+		}
+		part.Origin = repository.origin(chart.spec)
+	}
+	switch {
+	case r.Artifact && chart.holder.Kind.Resource().Group == fluxSources:
+		part.Origin.Artifact, err = r.artifactOf(ctx, chart)
+		return part, err
+	case repository == nil:
+		return part, unfollowable("only Flux can read its %s; set follow.artifact: true", chart.repository)
+	case repository.Spec.RecurseSubmodules || len(repository.Spec.Include) > 0:
+		return part, unfollowable("its %s has submodules or includes; set follow.artifact: true", chart.repository)
+	case chart.spec != nil:
+		part.ValuesFiles, part.IgnoreMissingValuesFiles = chart.spec.ValuesFiles, chart.spec.IgnoreMissingValuesFiles
+	}
+	part.Origin.Login = r.fluxLogin(repository)
+	return part, r.narrow(ctx, &part.Origin, chart, repository)
+}
+
+// origin returns the locator as the spec has it, with Flux's precedence and defaults.
+func (s *fluxSource) origin(chart *chartSpec) Origin {
+	origin, ref := Origin{Insecure: s.Spec.Insecure}, s.Spec.Ref
+	switch s.ref.Kind {
+	case helmRepository:
+		origin.Helm = &config.Helm{URL: s.Spec.URL, Chart: chart.Chart, Version: chart.Version}
+	case ociRepository:
+		origin.OCI = &config.OCI{URL: s.Spec.URL, Digest: ref.Digest}
+		if ref.Digest == "" {
+			origin.OCI.Version = cmp.Or(ref.Semver, ref.Tag, "latest")
+		}
+	default:
+		origin.Git = &config.Git{URL: s.Spec.URL, Path: chart.Chart, Ref: cmp.Or(ref.Commit, ref.Name)}
+		switch {
+		case origin.Git.Ref != "":
+		case ref.Semver != "":
+			origin.Git.Version = ref.Semver
+		case ref.Tag != "":
+			origin.Git.Ref = "refs/tags/" + ref.Tag
+		default:
+			origin.Git.Ref = "refs/heads/" + cmp.Or(ref.Branch, "master")
+		}
+	}
+	return origin
+}
+
+// narrow makes the origin what Flux resolved. An exact version needs no status,
+// unless Flux has to check its signature first.
+func (r Reader) narrow(ctx context.Context, origin *Origin, chart chartSource, repository *fluxSource) error {
+	if r.Declared {
+		if ref := repository.Spec.Ref; ref.SemverFilter != "" && ref.Semver != "" {
+			return unfollowable("only Flux can resolve the semverFilter of its %s; follow the cluster's object in place of path", repository.ref)
+		}
+		return nil
+	}
+	if origin.Helm != nil {
+		if isExact(origin.Helm.Version) && chart.spec.Verify == nil {
+			return nil
+		}
+		built, err := r.built(ctx, chart)
+		if err == nil {
+			origin.Helm.Version = chart.publishedVersion(built)
+		}
+		return err
+	}
+	fetched, err := repository.current()
+	if err != nil {
+		if origin.isExact() && repository.Spec.Verify == nil {
+			return nil
+		}
+		return err
+	}
+	name, digest := splitRevision(fetched.Revision)
+	if origin.Pin = strings.TrimPrefix(digest, "sha1:"); origin.OCI != nil {
+		origin.OCI.Version = name
+	}
+	return nil
+}
+
+func (o Origin) isExact() bool {
+	if o.OCI != nil {
+		return o.OCI.Digest != "" || isExact(o.OCI.Version)
+	}
+	return isExact(o.Git.Version) || strings.HasPrefix(o.Git.Ref, "refs/tags/") || commitHash.MatchString(o.Git.Ref)
+}
+
+// isExact tells 1.2.0 from 1.2, which both neighbours take as a range.
+func isExact(version string) bool {
+	_, err := semver.StrictNewVersion(strings.ReplaceAll(strings.TrimPrefix(version, "v"), "_", "+"))
+	return err == nil
+}
+
+// splitRevision reads [NAME@]ALGORITHM:HEX. A branch's name may have an @.
+func splitRevision(revision string) (name, digest string) {
+	at := strings.LastIndex(revision, "@")
+	return revision[:max(at, 0)], revision[at+1:]
+}
+
+// publishedVersion drops the mark that Flux gives a chart which it packs anew with other values.
+func (c chartSource) publishedVersion(built *artifact) string {
+	if len(c.spec.ValuesFiles) == 0 {
+		return built.Revision
+	}
+	version, _, _ := strings.Cut(built.Revision, "+")
+	return version
+}
+
+func unresolved(ref Ref, why string) error {
+	return fmt.Errorf("it is not resolved yet: %s %s; if that lasts, see Flux's status of it", ref, why)
+}
+
+// current returns the artifact if helm-controller would take it.
+func (s *fluxSource) current() (*artifact, error) {
+	switch {
+	case s.Status.Artifact == nil:
+		return nil, unresolved(s.ref, "has no artifact")
+	case s.ref.Kind != externalArtifact && s.Status.ObservedGeneration != s.Metadata.Generation:
+		return nil, unresolved(s.ref, "has a status that is older than its spec")
+	case meta.IsStatusConditionTrue(s.Status.Conditions, "Stalled"):
+		return nil, unresolved(s.ref, "is stalled")
+	}
+	return s.Status.Artifact, nil
+}
+
+// built returns the artifact that is the release's chart as its spec is now.
+func (r Reader) built(ctx context.Context, chart chartSource) (*artifact, error) {
+	holder, err := r.source(ctx, chart.holder)
+	switch {
+	case errors.Is(err, errMissing) && chart.spec != nil:
+		return nil, unresolved(chart.holder, "does not exist")
+	case err != nil:
+		return nil, err
+	case chart.spec != nil && !chart.spec.isAsIn(holder.Spec.chartSpec):
+		return nil, unresolved(chart.holder, "is still for an earlier spec")
+	}
+	return holder.current()
+}
+
+func (c *chartSpec) isAsIn(other chartSpec) bool {
+	return c.Chart == other.Chart && cmp.Or(c.Version, "*") == cmp.Or(other.Version, "*") &&
+		c.SourceRef.Kind == other.SourceRef.Kind && c.SourceRef.Name == other.SourceRef.Name &&
+		slices.Equal(c.ValuesFiles, other.ValuesFiles) && (c.Verify == nil) == (other.Verify == nil)
+}
+
+func (r Reader) artifactOf(ctx context.Context, chart chartSource) (*config.HTTP, error) {
+	built, err := r.built(ctx, chart)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.HasPrefix(built.Digest, "sha256:") {
+		return nil, unfollowable("the artifact of its %s has no SHA-256 digest to check; remove follow.artifact", chart.holder)
+	}
+	version, _ := splitRevision(built.Revision)
+	if chart.spec != nil {
+		version = chart.publishedVersion(built)
+	}
+	return &config.HTTP{URL: built.URL, SHA256: built.Digest, Version: version}, nil
+}
+
+func (s *fluxSource) secrets() (refs []Ref) {
+	for _, name := range []string{s.Spec.SecretRef.Name, s.Spec.CertSecretRef.Name} {
+		if name != "" {
+			refs = append(refs, Ref{secret, s.ref.Namespace, name})
+		}
+	}
+	return refs
+}
+
+func (r Reader) fluxLogin(repository *fluxSource) func(context.Context) (credentials.Credentials, error) {
+	return func(ctx context.Context) (credentials.Credentials, error) {
+		var (
+			names    []string
+			contents []map[string][]byte
+		)
+		for _, ref := range repository.secrets() {
+			switch data, err := r.data(ctx, ref); {
+			case r.Declared && (errors.Is(err, errMissing) || errors.Is(err, errEncrypted)):
+				// Repositories seldom hold their Secrets in the clear. The caller's own logins may do.
+			case err != nil:
+				return credentials.Credentials{}, fmt.Errorf("%w; or give the source its own auth", err)
+			default:
+				names, contents = append(names, ref.String()), append(contents, data)
+			}
+		}
+		if len(names) == 0 {
+			return credentials.Credentials{}, nil
+		}
+		return credentials.FromData(strings.Join(names, " and "), contents...)
+	}
+}

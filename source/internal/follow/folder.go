@@ -1,0 +1,224 @@
+package follow
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
+	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+)
+
+// These are parsed outside a render's limits. etcd stores no object of a quarter of this size.
+const maxDocument config.Size = 8 << 20
+
+// Folders reads folders of manifests, and parses each again only when it has
+// changed. The zero value is ready, and safe for concurrent use.
+type Folders struct {
+	mu   sync.Mutex
+	last map[string]*Folder
+}
+
+// Folder stands in for a cluster.
+type Folder struct {
+	digest  [sha256.Size]byte
+	objects map[Ref]*declared
+	// overlays holds each kustomization's patches as text, by its file.
+	overlays map[string]string
+}
+
+type declared struct {
+	object *unstructured.Unstructured
+	files  []string
+}
+
+// Open reads a folder, or one file.
+func (f *Folders) Open(location string, limits config.Limits) (*Folder, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	files, err := readManifests(location, limits)
+	if err != nil {
+		return nil, fmt.Errorf("follow.path: %w", err)
+	}
+	hash := sha256.New()
+	for _, file := range files {
+		fmt.Fprintf(hash, "%q %d %s", file.Name, len(file.Data), file.Data)
+	}
+	digest := [sha256.Size]byte(hash.Sum(nil))
+	if last := f.last[location]; last != nil && last.digest == digest {
+		return last, nil
+	}
+	folder := &Folder{digest: digest, objects: map[Ref]*declared{}, overlays: map[string]string{}}
+	if err := folder.parse(files); err != nil {
+		return nil, fmt.Errorf("follow.path: %w", err)
+	}
+	if f.last == nil {
+		f.last = map[string]*Folder{}
+	}
+	f.last[location] = folder
+	return folder, nil
+}
+
+func readManifests(location string, limits config.Limits) (files []File, err error) {
+	current, err := filepath.EvalSymlinks(location) // git-sync swaps a link, so follow it once.
+	if err != nil {
+		return nil, err
+	}
+	only := ""
+	if info, err := os.Stat(current); err == nil && !info.IsDir() {
+		current, only = filepath.Split(current)
+	}
+	source, err := tree.Open(current, "")
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	left := int64(limits.Unpacked)
+	err = source.Walk(".", limits.Files, func(entry tree.Entry) error {
+		if only != entry.Name && (only != "" || tree.IsHidden(entry.Name)) {
+			return fs.SkipDir
+		} else if only == "" && (entry.Info.IsDir() || !tree.IsManifest(entry.Name)) {
+			return nil
+		}
+		if left -= entry.Info.Size(); left < 0 {
+			return fmt.Errorf("the manifests are larger than %s; narrow the path, or raise limits.unpacked", limits.Unpacked)
+		}
+		data, err := source.Read(entry.Name)
+		if data = yamldoc.UTF8(data); isKustomization(entry.Name) || mentionsKind(data) {
+			files = append(files, File{entry.Name, data})
+		}
+		return err
+	})
+	return files, err
+}
+
+func isKustomization(name string) bool {
+	return strings.TrimSuffix(path.Base(name), path.Ext(name)) == "kustomization"
+}
+
+func mentionsKind(text []byte) bool {
+	for kind := range resources {
+		if bytes.Contains(text, []byte(kind)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *Folder) parse(files []File) error {
+	namespaces := map[string]string{}
+	for _, file := range files {
+		if isKustomization(file.Name) {
+			namespaces[path.Dir(file.Name)] = f.addKustomization(file)
+		}
+	}
+	for _, file := range files {
+		for part := range yamldoc.Split(file.Data) {
+			if !mentionsKind(part.Text) {
+				continue
+			}
+			if len(part.Text) > int(maxDocument) {
+				return fmt.Errorf("%s has a document that is larger than %s; split it, or narrow the path", file.Name, maxDocument)
+			}
+			documents, err := part.Parse()
+			// A release that is passed over would look like one that was removed.
+			if err != nil && (bytes.Contains(part.Text, []byte("toolkit.fluxcd.io/v")) || bytes.Contains(part.Text, []byte("argoproj.io/v"))) {
+				return fmt.Errorf("%s: %w", file.Name, err)
+			}
+			for object := range crd.Objects(documents) {
+				f.add(file.Name, &unstructured.Unstructured{Object: object}, namespaceAround(file.Name, namespaces))
+			}
+		}
+	}
+	return nil
+}
+
+// addKustomization returns the namespace that it gives.
+func (f *Folder) addKustomization(file File) string {
+	fields := map[string]any{}
+	documents, _ := yamldoc.Parse(file.Data) // One that kustomize cannot read changes nothing.
+	for _, document := range documents {
+		more, _ := document.(map[string]any)
+		maps.Copy(fields, more)
+	}
+	overlay, _ := json.Marshal([]any{fields["patches"], fields["patchesStrategicMerge"], fields["patchesJson6902"], fields["replacements"]})
+	f.overlays[file.Name] = string(overlay)
+	namespace, _ := fields["namespace"].(string)
+	return namespace
+}
+
+func namespaceAround(name string, namespaces map[string]string) string {
+	for name != "." && namespaces[name] == "" {
+		name = path.Dir(name)
+	}
+	return cmp.Or(namespaces[name], "default")
+}
+
+func (f *Folder) add(file string, object *unstructured.Unstructured, namespace string) {
+	kind := Kind(object.GetKind())
+	if resource, wanted := resources[kind]; !wanted || resource.Group != object.GroupVersionKind().Group || object.GetName() == "" {
+		return
+	}
+	object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+	ref := Ref{kind, object.GetNamespace(), object.GetName()}
+	if f.objects[ref] == nil {
+		f.objects[ref] = &declared{object: object}
+	}
+	f.objects[ref].files = append(f.objects[ref].files, file)
+}
+
+// Get refuses an object that kustomize would change before the cluster gets it.
+func (f *Folder) Get(_ context.Context, resource schema.GroupResource, namespace, name string) (*unstructured.Unstructured, error) {
+	const build = "point follow.path at the output of kustomize build"
+	for kind := range resources {
+		ref := Ref{kind, namespace, name}
+		found := f.objects[ref]
+		if found == nil || kind.Resource() != resource {
+			continue
+		}
+		if len(found.files) > 1 {
+			return nil, fmt.Errorf("it is in both %s and %s; narrow follow.path, or %s", found.files[0], found.files[1], build)
+		}
+		for _, file := range slices.Sorted(maps.Keys(f.overlays)) {
+			if resource.Group != "" && strings.Contains(f.overlays[file], string(kind)) {
+				return nil, fmt.Errorf("%s patches objects of its kind; %s", file, build)
+			}
+		}
+		return found.object, nil
+	}
+	return nil, apierrors.NewNotFound(resource, name)
+}
+
+// List returns objects by namespace and name.
+func (f *Folder) List(_ context.Context, resource schema.GroupResource, namespace, selector string) ([]unstructured.Unstructured, error) {
+	wanted, err := labels.Parse(selector)
+	if err != nil {
+		return nil, err
+	}
+	var objects []unstructured.Unstructured
+	for _, ref := range slices.SortedFunc(maps.Keys(f.objects), func(a, b Ref) int { return cmp.Compare(a.String(), b.String()) }) {
+		object := f.objects[ref].object
+		if ref.Kind.Resource() == resource && (namespace == "" || namespace == ref.Namespace) && wanted.Matches(labels.Set(object.GetLabels())) {
+			objects = append(objects, *object)
+		}
+	}
+	return objects, nil
+}

@@ -1,0 +1,115 @@
+// Package follow reads what a Flux HelmRelease or an Argo CD Application
+// deploys: where its chart comes from, at which version, and with which values.
+package follow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/credentials"
+)
+
+// ErrUnfollowable matches the error of a release for another cluster, or of a
+// form that cannot be rendered faithfully.
+var ErrUnfollowable = errors.New("cannot be followed")
+
+const ownLocator = "give the source a git, oci or helm locator in place of follow"
+
+func unfollowable(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrUnfollowable, fmt.Sprintf(format, args...))
+}
+
+// Part is a chart or a folder that a release deploys.
+type Part struct {
+	Origin                 Origin
+	ReleaseName, Namespace string
+	Values                 map[string]any
+	// ValuesFiles are in the source, and take the place of the chart's values.yaml.
+	ValuesFiles              []string
+	IgnoreMissingValuesFiles bool
+	Manner
+}
+
+// Manner is how the neighbour treats a part, where that differs from a plain render.
+type Manner struct {
+	// KubeVersion, if set, takes the place of the cluster's.
+	KubeVersion string
+	// Directory, if set, selects the manifests of a folder.
+	Directory *Directory
+	// SkipsCRDs says that the neighbour leaves out the chart's crds/ folder.
+	SkipsCRDs bool
+	// Alteration, if set, names a setting by which the neighbour may change a CRD after the render.
+	Alteration string
+}
+
+// Refusal is the error of a part that ships CRDs, if it cannot be trusted to
+// render them as the neighbour does.
+func (m Manner) Refusal() error {
+	if m.Alteration == "" {
+		return nil
+	}
+	return unfollowable("its %s may change the CRDs; %s, with patches of its own", m.Alteration, ownLocator)
+}
+
+// Origin is where content comes from. Exactly one of its locators is set.
+type Origin struct {
+	Git  *config.Git
+	OCI  *config.OCI
+	Helm *config.Helm
+	// Pin is the commit or the manifest's digest that the neighbour resolved.
+	Pin      string
+	Insecure bool
+	// Artifact, if set, is Flux's copy. The locator then only names the content,
+	// and there is none for a source that only Flux can read.
+	Artifact *config.HTTP
+
+	// Login returns the neighbour's own credentials. It is nil if there are none.
+	Login func(context.Context) (credentials.Credentials, error) `json:"-"`
+	// LoginIsSought says that Login lists Secrets, and so is a last resort.
+	LoginIsSought bool
+}
+
+// File is a file of an origin, by its path from the root.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Reader reads releases.
+type Reader struct {
+	Objects Objects
+	// Declared says that the objects come from files, and so have no status.
+	Declared bool
+	// Artifact asks for Flux's copy of a chart.
+	Artifact bool
+	// Files returns the files of an origin that have a name, or match a glob.
+	Files func(ctx context.Context, from Origin, pattern string) ([]File, error)
+}
+
+// Parts returns what a release deploys.
+func (r Reader) Parts(ctx context.Context, release Ref, selector string) ([]Part, error) {
+	object, err := r.selected(ctx, release, selector)
+	if err != nil {
+		return nil, err
+	}
+	var parts []Part
+	if release.Kind == Application {
+		parts, err = r.applicationParts(ctx, object)
+	} else {
+		parts, err = r.helmReleaseParts(ctx, object)
+	}
+	return parts, About(release, err)
+}
+
+// About puts the release's name before an error.
+func About(release Ref, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrUnfollowable):
+		return fmt.Errorf("%s %w", release, err)
+	}
+	return fmt.Errorf("%s: %w", release, err)
+}

@@ -1,0 +1,224 @@
+package follow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crdsync/crdsync/config"
+)
+
+// Objects is a cluster, or a folder of manifests.
+type Objects interface {
+	Get(ctx context.Context, resource schema.GroupResource, namespace, name string) (*unstructured.Unstructured, error)
+	List(ctx context.Context, resource schema.GroupResource, namespace, selector string) ([]unstructured.Unstructured, error)
+}
+
+// Kind is a kind of object that following reads.
+type Kind string
+
+// The kinds of release.
+const (
+	HelmRelease Kind = "HelmRelease"
+	Application Kind = "Application"
+)
+
+const (
+	helmChart        Kind = "HelmChart"
+	helmRepository   Kind = "HelmRepository"
+	gitRepository    Kind = "GitRepository"
+	ociRepository    Kind = "OCIRepository"
+	externalArtifact Kind = "ExternalArtifact"
+	configMap        Kind = "ConfigMap"
+	secret           Kind = "Secret"
+
+	fluxSources = "source.toolkit.fluxcd.io"
+)
+
+var resources = map[Kind]schema.GroupResource{
+	HelmRelease:      {Group: "helm.toolkit.fluxcd.io", Resource: "helmreleases"},
+	Application:      {Group: "argoproj.io", Resource: "applications"},
+	helmChart:        {Group: fluxSources, Resource: "helmcharts"},
+	helmRepository:   {Group: fluxSources, Resource: "helmrepositories"},
+	gitRepository:    {Group: fluxSources, Resource: "gitrepositories"},
+	ociRepository:    {Group: fluxSources, Resource: "ocirepositories"},
+	externalArtifact: {Group: fluxSources, Resource: "externalartifacts"},
+	configMap:        {Resource: "configmaps"},
+	secret:           {Resource: "secrets"},
+}
+
+// Resource returns the API's name for the kind.
+func (k Kind) Resource() schema.GroupResource { return resources[k] }
+
+// Ref names an object or, with globs, several.
+type Ref struct {
+	Kind            Kind
+	Namespace, Name string
+}
+
+// RefOf returns what a locator follows.
+func RefOf(f *config.Follow) Ref {
+	kind, reference := HelmRelease, f.HelmRelease
+	if f.Application != "" {
+		kind, reference = Application, f.Application
+	}
+	namespace, name, _ := strings.Cut(reference, "/")
+	return Ref{kind, namespace, name}
+}
+
+func (r Ref) String() string { return fmt.Sprintf("%s %s/%s", r.Kind, r.Namespace, r.Name) }
+
+// IsGlob reports whether the reference can match several objects.
+func (r Ref) IsGlob() bool { return isGlob(r.Namespace + r.Name) }
+
+func isGlob(text string) bool { return strings.ContainsAny(text, `*?[\`) }
+
+// Scope returns the one namespace that the reference can match in, or "".
+func (r Ref) Scope() string {
+	if isGlob(r.Namespace) {
+		return ""
+	}
+	return r.Namespace
+}
+
+// Matches returns the releases that a glob matches, the oldest first. One that
+// is being deleted is gone, and so are those of a kind that is not installed.
+func (r Reader) Matches(ctx context.Context, glob Ref, selector string) ([]Ref, error) {
+	objects, err := r.Objects.List(ctx, glob.Kind.Resource(), glob.Scope(), selector)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case apierrors.IsForbidden(err):
+		return nil, forbidden(Ref{glob.Kind, glob.Scope(), ""}, "get, list, watch")
+	case err != nil:
+		return nil, fmt.Errorf("listing %s: %w", glob, err)
+	}
+	slices.SortStableFunc(objects, func(a, b unstructured.Unstructured) int {
+		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	})
+	var matches []Ref
+	for _, object := range objects {
+		matched, _ := path.Match(glob.Namespace+"/"+glob.Name, object.GetNamespace()+"/"+object.GetName()) // The config refuses malformed globs.
+		if matched && object.GetDeletionTimestamp() == nil {
+			matches = append(matches, Ref{glob.Kind, object.GetNamespace(), object.GetName()})
+		}
+	}
+	return matches, nil
+}
+
+func forbidden(ref Ref, verbs string) error {
+	resource, what, role, names := ref.Kind.Resource(), "reading "+ref.String(), "a ClusterRole", ""
+	if ref.Name == "" {
+		what = "listing " + resource.String()
+	} else if resource.Group == "" {
+		names = fmt.Sprintf(" resourceNames: [%s],", ref.Name)
+	}
+	if ref.Namespace != "" {
+		role = "a Role in the namespace " + ref.Namespace
+	}
+	return fmt.Errorf("%s is forbidden; add this rule to %s: {apiGroups: [%q], resources: [%s],%s verbs: [%s]}",
+		what, role, resource.Group, resource.Resource, names, verbs)
+}
+
+var errMissing = errors.New("does not exist")
+
+func (r Reader) get(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
+	object, err := r.Objects.Get(ctx, ref.Kind.Resource(), ref.Namespace, ref.Name)
+	switch {
+	case err == nil:
+		return object, nil
+	case apierrors.IsNotFound(err) && r.Declared:
+		return nil, fmt.Errorf("%s %w under follow.path; add it, or correct its name and namespace", ref, errMissing)
+	case apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("%s %w; create it, or correct the name", ref, errMissing)
+	case apierrors.IsForbidden(err) && ref.Kind.Resource().Group == "":
+		return nil, forbidden(ref, "get")
+	case apierrors.IsForbidden(err):
+		return nil, forbidden(ref, "get, list, watch")
+	}
+	return nil, fmt.Errorf("reading %s: %w", ref, err)
+}
+
+func (r Reader) selected(ctx context.Context, release Ref, selector string) (*unstructured.Unstructured, error) {
+	object, err := r.get(ctx, release)
+	if err != nil {
+		return nil, err
+	}
+	if wanted, err := labels.Parse(selector); err != nil || !wanted.Matches(labels.Set(object.GetLabels())) {
+		return nil, fmt.Errorf("%s does not match follow.selector; label it, or remove the selector", release)
+	}
+	return object, nil
+}
+
+func (r Reader) read(ctx context.Context, ref Ref, into any) error {
+	object, err := r.get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if err := decode(object.Object, into); err != nil {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
+	return nil
+}
+
+// decode never quotes a value, which may be a Secret's.
+func decode(object, into any) error {
+	data, err := json.Marshal(object)
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s has the wrong type; correct it, or put quotes around a version like 1.10", mismatch.Field)
+	} else if err != nil {
+		return errors.New("it holds something that is not JSON, or data that is not base64")
+	}
+	return nil
+}
+
+// data returns the content of a ConfigMap or a Secret.
+func (r Reader) data(ctx context.Context, ref Ref) (map[string][]byte, error) {
+	object, err := r.get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	data, err := dataOf(object)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	return data, nil
+}
+
+var errEncrypted = errors.New("it is encrypted with SOPS; decrypt it into the folder")
+
+func dataOf(object *unstructured.Unstructured) (map[string][]byte, error) {
+	if object.Object["sops"] != nil {
+		return nil, errEncrypted
+	}
+	fields := map[string]any{"text": object.Object["data"]}
+	if Kind(object.GetKind()) == secret {
+		fields = map[string]any{"encoded": object.Object["data"], "text": object.Object["stringData"]}
+	}
+	var content struct {
+		Encoded map[string][]byte
+		Text    map[string]string
+	}
+	if decode(fields, &content) != nil {
+		return nil, errors.New("its data has to be text, and a Secret's base64")
+	}
+	data := map[string][]byte{}
+	maps.Copy(data, content.Encoded)
+	for key, text := range content.Text {
+		data[key] = []byte(text)
+	}
+	return data, nil
+}
