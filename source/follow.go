@@ -21,6 +21,9 @@ import (
 // form that cannot be rendered faithfully. Resolve and Render both return it.
 var ErrUnfollowable = follow.ErrUnfollowable
 
+// ErrUnresolved matches the error of a release whose controller has yet to resolve its version.
+var ErrUnresolved = follow.ErrUnresolved
+
 // followed is a resolved release.
 type followed struct {
 	release follow.Ref

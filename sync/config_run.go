@@ -8,6 +8,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
@@ -30,16 +31,17 @@ func (s *Syncer) Sync(ctx context.Context, sources []config.Source, names ...str
 }
 
 func (s *Syncer) runConfig(ctx context.Context, sources []config.Source, names []string, planOnly bool) report.Report {
-	selected := func(src config.Source) bool { return len(names) == 0 || slices.Contains(names, src.Name) }
+	selected := func(m source.Member) bool { return len(names) == 0 || m.IsNamed(names) }
 	now, err := s.look(ctx)
 	if err != nil {
 		return report.Report{Error: err.Error()}
 	}
-	targets := s.pollAll(ctx, sources, selected, now)
+	members := s.opts.Loader.Expand(ctx, sources)
+	targets := s.pollAll(ctx, members, selected, now)
 
 	var runs []*run
-	for _, t := range targets {
-		if selected(t.src) {
+	for i, t := range targets {
+		if selected(members[i]) {
 			runs = append(runs, &run{Syncer: s, src: t.src, target: t, peers: targets, planOnly: planOnly})
 		}
 	}
@@ -48,13 +50,15 @@ func (s *Syncer) runConfig(ctx context.Context, sources []config.Source, names [
 	}
 	var result report.Report
 	for _, r := range runs {
-		result.Sources = append(result.Sources, r.result)
+		if !r.target.IsHidden() {
+			result.Sources = append(result.Sources, r.result)
+		}
 	}
 	return result
 }
 
 // pollAll polls the selected sources. The others matter only if a CRD may change hands.
-func (s *Syncer) pollAll(ctx context.Context, sources []config.Source, selected func(config.Source) bool, now *snapshot) []*Target {
+func (s *Syncer) pollAll(ctx context.Context, sources []source.Member, selected func(source.Member) bool, now *snapshot) []*Target {
 	targets := make([]*Target, len(sources))
 	fill := func(wanted bool, poll func(config.Source) *Target) {
 		var indexes []int
@@ -64,12 +68,12 @@ func (s *Syncer) pollAll(ctx context.Context, sources []config.Source, selected 
 			}
 		}
 		err := each(indexes, sourcesAtOnce, func(i int) error {
-			targets[i] = poll(sources[i])
+			targets[i] = poll(sources[i].Source).As(sources[i])
 			return nil
 		})
 		for _, i := range indexes {
 			if targets[i] == nil {
-				targets[i] = &Target{src: sources[i], err: err}
+				targets[i] = &Target{src: sources[i].Source, err: err}
 			}
 		}
 	}

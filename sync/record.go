@@ -72,7 +72,7 @@ func (r *run) recordSteps() {
 // record saves the outcome. A run that was told to stop saves nothing, since it
 // may have lost the right to write.
 func (r *run) record(ctx context.Context) {
-	if r.inv == nil || r.planOnly || ctx.Err() != nil {
+	if r.inv == nil || r.planOnly || ctx.Err() != nil || r.goesUnrecorded(ctx) {
 		return
 	}
 	if r.wrote || !r.inv.Intact || !reflect.DeepEqual(r.standing(r.inv.Report), r.standing(r.result)) {

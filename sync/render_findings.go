@@ -33,6 +33,9 @@ func notesOn(crd source.CRD) []inventory.Note {
 		notes = append(notes, inventory.Note{Code: report.UnknownField, Message: fmt.Sprintf(
 			"Left out %s of %s, which the API does not know. Fix it in the source.", prose.List(crd.UnknownFields, 5), crd.File)})
 	}
+	if crd.NeighbourWrites != "" {
+		notes = append(notes, inventory.Note{Code: report.NeighbourWrites, Message: crd.NeighbourWrites})
+	}
 	return notes
 }
 

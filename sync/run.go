@@ -90,6 +90,7 @@ func (r *run) open(ctx context.Context) bool {
 	switch {
 	case r.src.Suspend:
 		r.result.State, r.result.Version, r.result.Revision = report.Suspended, inv.Ready.Version, inv.Ready.ID
+		r.result.Error = r.target.member.skipped
 	case r.target.err != nil:
 		r.fail(r.target.err)
 	default:

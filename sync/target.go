@@ -26,9 +26,10 @@ type Target struct {
 	// ships is the CRDs that the source asks for, by name.
 	ships map[string]shipped
 	// owned is those that its inventory had at the poll.
-	owned sets.Set[string]
-	isNew bool
-	took  time.Duration
+	owned  sets.Set[string]
+	isNew  bool
+	took   time.Duration
+	member membership
 	// bundle is nil if the render was skipped.
 	bundle *source.Bundle
 	// render is nil if the source is out of reach.
@@ -97,6 +98,7 @@ func (s *Syncer) recall(ctx context.Context, src config.Source, live map[string]
 	}
 	t.err = errNotPolled
 	addMarked(inv, live)
+	t.member.hasHistory = hasHistory(inv)
 	for name, entry := range inv.CRDs {
 		if entry.Departure == nil && src.Selects(name) {
 			t.ships[name] = shipped{digest: entry.Digest}

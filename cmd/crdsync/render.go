@@ -12,6 +12,7 @@ import (
 	"github.com/crdsync/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/source"
 )
 
 func newRenderCommand(g *globalFlags) *cobra.Command {
@@ -62,11 +63,18 @@ func renderConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names 
 		return nil, err
 	}
 	rendered := &renderedSet{loader: loader, byName: map[string]renderedCRD{}}
-	for _, src := range cfg.Sources {
-		if slices.Contains(names, src.Name) || len(names) == 0 && !src.Suspend {
-			if err := rendered.add(cmd.Context(), src, kubeVersion); err != nil {
-				return nil, fmt.Errorf("%s: %w", src.Name, err)
-			}
+	for _, member := range loader.Expand(cmd.Context(), cfg.Sources) {
+		if !member.IsNamed(names) && (len(names) > 0 || member.Suspend) {
+			continue
+		}
+		if err = member.Err; err == nil {
+			err = rendered.add(cmd.Context(), member.Source, kubeVersion)
+		}
+		switch isMatch := member.Pattern != ""; {
+		case isMatch && errors.Is(err, source.ErrUnfollowable):
+			cmd.PrintErrf("Skipped %s: %s\n", member.Name, printer.Inert(err.Error()))
+		case err != nil && (!isMatch || !errors.Is(err, source.ErrNoCRDs)):
+			return nil, fmt.Errorf("%s: %w", member.Name, err)
 		}
 	}
 	printer.New(cmd.ErrOrStderr()).Findings(rendered.findings)

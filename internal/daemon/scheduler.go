@@ -29,13 +29,14 @@ const (
 // scheduler has two queues, so that a source which hangs in its poll can still be repaired.
 type scheduler struct {
 	*daemon
-	limits  config.Limits
-	loader  *source.Loader
-	syncer  *sync.Syncer
-	polls   workqueue.TypedDelayingInterface[string]
-	syncs   workqueue.TypedDelayingInterface[string]
-	backoff workqueue.TypedRateLimiter[string]
-	busy    atomic.Int64
+	limits   config.Limits
+	loader   *source.Loader
+	syncer   *sync.Syncer
+	polls    workqueue.TypedDelayingInterface[string]
+	syncs    workqueue.TypedDelayingInterface[string]
+	backoff  workqueue.TypedRateLimiter[string]
+	busy     atomic.Int64
+	follower *follower
 
 	mu gosync.Mutex
 	// order is the sources as the file has them.
@@ -46,7 +47,7 @@ type scheduler struct {
 // tracked is a source and where it stands. The scheduler's lock guards all but
 // the first three fields, which never change.
 type tracked struct {
-	src    config.Source
+	src    source.Member
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -80,6 +81,7 @@ func newScheduler(d *daemon, cfg *config.Config) (*scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.follower = newFollower(s)
 	s.polls, s.syncs = workqueue.NewTypedDelayingQueue[string](), workqueue.NewTypedDelayingQueue[string]()
 	s.backoff = workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, longestBackoff)
 	return s, nil
@@ -92,6 +94,7 @@ func (s *scheduler) run(ctx context.Context) {
 	defer workers.Wait()
 	defer s.polls.ShutDown()
 	defer s.syncs.ShutDown()
+	defer s.follower.stop()
 	defer cancel()
 	workers.Go(func() { s.dispatch(s.polls, s.poll, &workers) })
 	workers.Go(func() { s.dispatch(s.syncs, s.reconcile, &workers) })
@@ -101,11 +104,12 @@ func (s *scheduler) run(ctx context.Context) {
 		if cfg.Limits != s.limits {
 			return
 		}
-		s.setSources(ctx, cfg.Sources)
+		s.setSources(ctx, s.follower.expand(ctx, cfg.Sources))
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.config.changed:
+		case <-s.follower.stale:
 		}
 	}
 }
@@ -135,7 +139,7 @@ func (s *scheduler) lookup(name string) *tracked {
 
 // setSources starts what is new or changed, and stops what is gone. The CRDs
 // and the inventory of a source that is gone stay.
-func (s *scheduler) setSources(ctx context.Context, sources []config.Source) {
+func (s *scheduler) setSources(ctx context.Context, sources []source.Member) {
 	var order, added []*tracked
 	byName := make(map[string]*tracked, len(sources))
 	for _, src := range sources {
@@ -170,10 +174,10 @@ func (s *scheduler) setSources(ctx context.Context, sources []config.Source) {
 }
 
 // track starts from what the inventory says, so that a restart announces nothing twice.
-func (s *scheduler) track(ctx context.Context, src config.Source) *tracked {
+func (s *scheduler) track(ctx context.Context, src source.Member) *tracked {
 	t := &tracked{src: src, result: report.Source{Name: src.Name}, turn: sync.RepairOnly, seenAt: time.Now()}
 	t.ctx, t.cancel = context.WithCancel(ctx)
-	t.target = s.syncer.Recall(ctx, src)
+	t.target = s.syncer.Recall(ctx, src.Source).As(src)
 	if inv, err := s.store.Get(ctx, src.Name); err == nil {
 		t.result = inv.Report
 	}
@@ -181,7 +185,7 @@ func (s *scheduler) track(ctx context.Context, src config.Source) *tracked {
 }
 
 func (s *scheduler) selected(t *tracked) bool {
-	return len(s.Only) == 0 || slices.Contains(s.Only, t.src.Name)
+	return len(s.Only) == 0 || t.src.IsNamed(s.Only)
 }
 
 // crdChanged wakes the sources that a CRD may concern.

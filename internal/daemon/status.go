@@ -19,7 +19,7 @@ func (s *scheduler) standings() []standing {
 	defer s.mu.Unlock()
 	var standings []standing
 	for _, t := range s.order {
-		if s.selected(t) {
+		if s.selected(t) && !t.target.IsHidden() {
 			result := t.result
 			result.State = cmp.Or(result.State, report.Progressing)
 			standings = append(standings, standing{Source: result, wave: t.src.Wave, lastSuccess: t.lastSuccess})

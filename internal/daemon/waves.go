@@ -40,7 +40,7 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		case !earlier:
 		case peer.settledAt.Before(t.seenAt), peer.settledAt.Before(peer.seenAt):
 			unsettled = true
-		case sync.HoldsLaterWaves(peer.src, peer.result.State):
+		case sync.HoldsLaterWaves(peer.src.Source, peer.result.State):
 			return sync.Hold
 		}
 	}

@@ -44,7 +44,7 @@ func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
 	case s == nil:
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "this replica is not the leader; try again", http.StatusServiceUnavailable)
-	case !s.trigger(r.PathValue("name")):
+	case !s.follower.trigger(r.PathValue("name")):
 		http.Error(w, "the config has no source of that name", http.StatusNotFound)
 	default:
 		w.WriteHeader(http.StatusAccepted)

@@ -19,11 +19,15 @@ func (s *scheduler) poll(t *tracked) {
 	t.pollingSince = started
 	s.mu.Unlock()
 
-	target := s.syncer.Poll(t.ctx, t.src)
+	target := s.syncer.Poll(s.follower.trace(t), t.src.Source).As(t.src)
 	if t.ctx.Err() != nil {
 		return
 	}
-	s.metrics.pollDuration.WithLabelValues(t.src.Name).Observe(time.Since(started).Seconds())
+	if target.IsHidden() {
+		s.metrics.forget(t.src.Name)
+	} else {
+		s.metrics.pollDuration.WithLabelValues(t.src.Name).Observe(time.Since(started).Seconds())
+	}
 	s.polls.AddAfter(t.src.Name, wait.Jitter(t.src.Interval, jitter))
 
 	s.mu.Lock()
@@ -74,7 +78,7 @@ func (s *scheduler) reconcile(t *tracked) {
 	}
 	s.mu.Unlock()
 
-	if turn != sync.RepairOnly {
+	if turn != sync.RepairOnly && !target.IsHidden() {
 		s.metrics.observeSync(result, time.Since(started))
 		s.scheduleRetry(t, result)
 		s.announce(t.ctx, previous, result)

@@ -209,8 +209,8 @@ func (r Reader) applicationOrigin(app application, index int) (Origin, error) {
 	case origin.OCI != nil && isExact(revision):
 		origin.OCI.Version = revision
 	case !isExact(locator.TargetRevision) && !strings.HasPrefix(locator.TargetRevision, "sha256:"):
-		return origin, fmt.Errorf("it is not resolved yet: status.sync has no revision for the targetRevision %q; if that lasts, see Argo CD's conditions on it",
-			cmp.Or(locator.TargetRevision, "HEAD"))
+		return origin, fmt.Errorf("%w: status.sync has no revision for the targetRevision %q; if that lasts, see Argo CD's conditions on it",
+			ErrUnresolved, cmp.Or(locator.TargetRevision, "HEAD"))
 	}
 	return origin, nil
 }

@@ -97,7 +97,9 @@ func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, er
 	}
 	var repository *fluxSource
 	if chart.isFetchable() {
-		if repository, err = r.source(ctx, chart.repository); err != nil {
+		if repository, err = r.source(ctx, chart.repository); errors.Is(err, errMissing) && !r.Declared {
+			return part, fmt.Errorf("%w: %w", ErrUnresolved, err)
+		} else if err != nil {
 			return part, err
 		}
 		part.Origin = repository.origin(chart.spec)
@@ -205,7 +207,7 @@ func (c chartSource) publishedVersion(built *artifact) string {
 }
 
 func unresolved(ref Ref, why string) error {
-	return fmt.Errorf("it is not resolved yet: %s %s; if that lasts, see Flux's status of it", ref, why)
+	return fmt.Errorf("%w: %s %s; if that lasts, see Flux's status of it", ErrUnresolved, ref, why)
 }
 
 // current returns the artifact if helm-controller would take it.

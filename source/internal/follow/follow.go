@@ -15,6 +15,9 @@ import (
 // form that cannot be rendered faithfully.
 var ErrUnfollowable = errors.New("cannot be followed")
 
+// ErrUnresolved matches the error of a release whose controller has yet to resolve its version.
+var ErrUnresolved = errors.New("it is not resolved yet")
+
 const ownLocator = "give the source a git, oci or helm locator in place of follow"
 
 func unfollowable(format string, args ...any) error {

@@ -1,0 +1,182 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	gosync "sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source"
+)
+
+const (
+	// Each expansion lists the releases, so a burst of new ones shares a few.
+	expansionPace  = time.Second
+	expansionBurst = 3
+	// A glob that could not be listed is tried again after this, at the latest.
+	relistAfter = 10 * time.Second
+)
+
+// follower keeps the scheduler's sources in step with the releases that they follow.
+type follower struct {
+	scheduler *scheduler
+	watches   *followWatches
+	// stale receives when the sources have to be expanded again.
+	stale chan struct{}
+	timer *time.Timer
+	pace  *rate.Limiter
+
+	mu gosync.Mutex
+	// globs are the config's, by name.
+	globs   map[string]config.Source
+	members []source.Member
+	// read holds, by source, the objects that its latest poll asked for.
+	read map[string]sets.Set[objectKey]
+}
+
+type objectKey struct {
+	resource        schema.GroupResource
+	namespace, name string
+}
+
+func newFollower(s *scheduler) *follower {
+	f := &follower{scheduler: s, stale: make(chan struct{}, 1), pace: rate.NewLimiter(rate.Every(expansionPace), expansionBurst), read: map[string]sets.Set[objectKey]{}}
+	f.watches = newFollowWatches(s.daemon, f.objectChanged, f.markStale)
+	f.timer = time.AfterFunc(time.Hour, f.markStale)
+	f.timer.Stop()
+	return f
+}
+
+func (f *follower) markStale() {
+	select {
+	case f.stale <- struct{}{}:
+	default:
+	}
+}
+
+// stop returns when every watch has ended.
+func (f *follower) stop() {
+	f.timer.Stop()
+	f.watches.close()
+}
+
+// expand returns what the sources stand for now, and watches what they follow.
+func (f *follower) expand(ctx context.Context, sources []config.Source) []source.Member {
+	f.watches.cover(ctx, sources)
+	globs, intervals := map[string]config.Source{}, []time.Duration{}
+	for _, src := range sources {
+		if source.IsGlob(src) {
+			globs[src.Name], intervals = src, append(intervals, src.Interval)
+		}
+	}
+	if len(globs) > 0 {
+		_ = f.pace.Wait(ctx) // It fails only when the list is about to.
+	}
+	expanded := f.scheduler.loader.Expand(ctx, sources)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var members []source.Member
+	for _, member := range expanded {
+		if member.Err == nil || ctx.Err() != nil {
+			members = append(members, member)
+			continue
+		}
+		f.scheduler.Log.Warn("the releases could not be listed", zap.String("source", member.Name), zap.Error(member.Err))
+		members, intervals = append(members, f.earlierMembers(member, expanded)...), append(intervals, relistAfter)
+	}
+	f.globs, f.members = globs, members
+	for name := range f.read {
+		if !slices.ContainsFunc(members, named(name)) {
+			delete(f.read, name)
+		}
+	}
+	// Files have no watch, and a cluster's may be forbidden.
+	if f.timer.Stop(); len(intervals) > 0 {
+		f.timer.Reset(slices.Min(intervals))
+	}
+	return members
+}
+
+func named(name string) func(source.Member) bool {
+	return func(m source.Member) bool { return m.Name == name }
+}
+
+// earlierMembers stands in for a glob that could not be listed: the matches that
+// it had, with the settings that it has now.
+func (f *follower) earlierMembers(failed source.Member, others []source.Member) []source.Member {
+	var members []source.Member
+	if before, known := f.globs[failed.Name]; known && *before.Follow == *failed.Follow {
+		for _, member := range f.members {
+			if member.Pattern == failed.Name && !slices.ContainsFunc(others, named(member.Name)) {
+				src := failed.Source
+				src.Name, src.Follow = member.Name, member.Follow
+				members = append(members, source.Member{Source: src, Pattern: failed.Name})
+			}
+		}
+	}
+	if len(members) == 0 {
+		return []source.Member{failed}
+	}
+	return members
+}
+
+// trace returns the context for a poll. It notes each object before the poll
+// reads it, so that no change falls between the two.
+func (f *follower) trace(t *tracked) context.Context {
+	if t.src.Follow == nil {
+		return t.ctx
+	}
+	read := sets.New[objectKey]()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.read[t.src.Name] = read
+	return source.WithReadTrace(t.ctx, func(r source.Read) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		read.Insert(objectKey{r.Resource, r.Namespace, r.Name})
+	})
+}
+
+func (f *follower) objectChanged(c change) {
+	var concerned []string
+	f.mu.Lock()
+	if c.affectsMatches && isRelease(c.key.resource) && len(f.globs) > 0 {
+		f.markStale()
+	}
+	for _, member := range f.members {
+		// A match whose release is gone is about to be dropped, and has not failed.
+		leaving := c.isGone && isRelease(c.key.resource) && member.Pattern != ""
+		if !leaving && f.read[member.Name].Has(c.key) {
+			concerned = append(concerned, member.Name)
+		}
+	}
+	f.mu.Unlock()
+	for _, name := range concerned {
+		f.scheduler.trigger(name)
+	}
+}
+
+// trigger is the scheduler's, for a name that may be a glob's.
+func (f *follower) trigger(name string) bool {
+	f.mu.Lock()
+	_, isGlob := f.globs[name]
+	members := f.members
+	f.mu.Unlock()
+	if !isGlob {
+		return f.scheduler.trigger(name)
+	}
+	f.markStale()
+	for _, member := range members {
+		if member.Pattern == name {
+			f.scheduler.trigger(member.Name)
+		}
+	}
+	return true
+}

@@ -1,0 +1,219 @@
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	gosync "sync"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/kube"
+	"github.com/crdsync/crdsync/source"
+)
+
+// followWatches runs a watch for each followed resource while its CRD exists.
+// Only the scheduler's loop calls cover and close.
+type followWatches struct {
+	daemon     *daemon
+	reader     *kube.Reader
+	changed    func(change)
+	crdChanged func()
+
+	running    map[scope]context.CancelFunc
+	workers    gosync.WaitGroup
+	crdHandler cache.ResourceEventHandlerRegistration
+	// crds holds the names of the followed resources' CRDs.
+	crds gosync.Map
+}
+
+// scope is one watch. A changed CRD may serve other versions, and gets a new one.
+type scope struct {
+	resource  schema.GroupResource
+	namespace string
+	crd       string
+}
+
+// change is a change to an object that may matter to a source.
+type change struct {
+	key objectKey
+	// affectsMatches says that the object came, went or got other labels.
+	affectsMatches, isGone bool
+}
+
+func isRelease(resource schema.GroupResource) bool {
+	return resource.Resource == "helmreleases" || resource.Resource == "applications"
+}
+
+func newFollowWatches(d *daemon, changed func(change), crdChanged func()) *followWatches {
+	reader := kube.NewReader(func() (*rest.Config, error) { return d.restConfig, nil })
+	return &followWatches{daemon: d, reader: reader, changed: changed, crdChanged: crdChanged, running: map[scope]context.CancelFunc{}}
+}
+
+// cover starts the watches that the sources need, and stops the others.
+func (w *followWatches) cover(ctx context.Context, sources []config.Source) {
+	var reads []source.Read
+	offline := source.NewLoader(source.Options{}) // What is watched does not depend on the cluster.
+	for _, src := range sources {
+		all, _ := offline.Reads(ctx, src)
+		reads = append(reads, slices.DeleteFunc(all, func(r source.Read) bool { return !slices.Contains(r.Verbs, "watch") })...)
+	}
+	wanted := map[scope]bool{}
+	for _, read := range reads {
+		w.watchCRD(read.Resource.String())
+		everywhere := slices.ContainsFunc(reads, func(r source.Read) bool { return r.Resource == read.Resource && r.Namespace == "" })
+		found, _, _ := w.daemon.crds.informer.GetStore().GetByKey(read.Resource.String()) // The store has no errors.
+		if crd, exists := found.(*metav1.PartialObjectMetadata); exists && (read.Namespace == "" || !everywhere) {
+			wanted[scope{read.Resource, read.Namespace, fmt.Sprint(crd.UID, crd.Generation)}] = true
+		}
+	}
+	for at, cancel := range w.running {
+		if !wanted[at] {
+			cancel()
+			delete(w.running, at)
+		}
+	}
+	for at := range wanted {
+		if w.running[at] == nil {
+			watching, cancel := context.WithCancel(ctx)
+			w.running[at] = cancel
+			w.workers.Go(func() { w.run(watching, at) })
+		}
+	}
+}
+
+func (w *followWatches) watchCRD(name string) {
+	if w.crds.Store(name, true); w.crdHandler != nil {
+		return
+	}
+	notice := func(crd any) {
+		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(crd) // It fails only on what is not an object.
+		if _, followed := w.crds.Load(name); followed {
+			w.crdChanged()
+		}
+	}
+	// It fails only once the daemon is stopping.
+	w.crdHandler, _ = w.daemon.crds.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: notice, DeleteFunc: notice, UpdateFunc: func(_, crd any) { notice(crd) },
+	})
+}
+
+func (w *followWatches) close() {
+	if w.crdHandler != nil {
+		_ = w.daemon.crds.informer.RemoveEventHandler(w.crdHandler) // It fails only on a handler of another informer.
+	}
+	for _, cancel := range w.running {
+		cancel()
+	}
+	w.workers.Wait()
+}
+
+func (w *followWatches) run(ctx context.Context, at scope) {
+	log := w.daemon.Log.With(zap.Stringer("resource", at.resource), zap.String("namespace", at.namespace))
+	informer := cache.NewSharedIndexInformer(w.listWatch(at), &unstructured.Unstructured{}, 0, nil)
+	notice := func(object any, affectsMatches, isGone bool) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			w.changed(change{objectKey{at.resource, name.Namespace, name.Name}, affectsMatches, isGone})
+		}
+	}
+	warned := false
+	// These three fail only on an informer that has started.
+	_ = informer.SetTransform(summarize)
+	_ = informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		if apierrors.IsForbidden(err) && !warned {
+			log.Warn(`the watch is forbidden, so changes wait for the next poll; add the rules that "crdsync rbac" prints`)
+			warned = true
+		}
+		log.Debug("the watch failed, and will be tried again", zap.Error(err))
+	})
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { notice(object, true, false) },
+		DeleteFunc: func(object any) { notice(object, true, true) },
+		UpdateFunc: func(before, after any) {
+			was, is := before.(*keptObject), after.(*keptObject)
+			isGone := is.DeletionTimestamp != nil
+			affectsMatches := !maps.Equal(was.Labels, is.Labels) || isGone != (was.DeletionTimestamp != nil)
+			if affectsMatches || was.digest != is.digest {
+				notice(is, affectsMatches, isGone)
+			}
+		},
+	})
+	log.Debug("watch started")
+	informer.RunWithContext(ctx)
+	log.Debug("watch stopped")
+}
+
+// listWatch looks the version up each time, since a new CRD is not served at once.
+func (w *followWatches) listWatch(at scope) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			client, err := w.reader.Resource(ctx, at.resource)
+			if err != nil {
+				return nil, err
+			}
+			return client.Namespace(at.namespace).List(ctx, opts)
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			client, err := w.reader.Resource(ctx, at.resource)
+			if err != nil {
+				return nil, err
+			}
+			return client.Namespace(at.namespace).Watch(ctx, opts)
+		},
+	}
+}
+
+// keptObject is all that a watch keeps of an object.
+type keptObject struct {
+	metav1.PartialObjectMetadata
+	// digest covers what following reads, and not what controllers write at each turn.
+	digest [sha256.Size]byte
+}
+
+var followedFields = [][]string{
+	{"spec"},
+	{"status", "artifact", "revision"}, {"status", "artifact", "digest"}, {"status", "artifact", "url"},
+	{"status", "sync", "revision"}, {"status", "sync", "revisions"}, {"status", "sync", "comparedTo"},
+}
+
+func summarize(item any) (any, error) {
+	object, ok := item.(*unstructured.Unstructured)
+	if !ok {
+		return item, nil
+	}
+	var relevant []any
+	for _, path := range followedFields {
+		field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+		relevant = append(relevant, field)
+	}
+	// Only a source has an artifact. A release's own progress changes nothing here.
+	if _, isSource, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "artifact"); isSource {
+		observed, _, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
+		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
+		relevant = append(relevant, observed == object.GetGeneration(), slices.ContainsFunc(conditions, isStalled))
+	}
+	data, err := json.Marshal(relevant)
+	small := &keptObject{digest: sha256.Sum256(data)}
+	small.ObjectMeta = metav1.ObjectMeta{
+		Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion(),
+		Labels: object.GetLabels(), DeletionTimestamp: object.GetDeletionTimestamp(),
+	}
+	return small, err
+}
+
+func isStalled(condition any) bool {
+	fields, _ := condition.(map[string]any)
+	return fields["type"] == "Stalled" && fields["status"] == "True"
+}
