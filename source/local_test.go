@@ -29,6 +29,9 @@ func TestLocal(t *testing.T) {
 	equal(t, "version", wantCRDs(t, l, config.Source{Local: &config.Local{Path: dir, Inner: "chart"}}, "plums").Version, "3.0.0")
 	equal(t, "version", wantCRDs(t, l, onDisk(dir, "shop-1.0.0.tgz"), "apples").Version, "1.0.0")
 	equal(t, "locator", resolve(t, l, onDisk(dir, "shop-1.0.0.tgz")).Locator, resolve(t, l, onDisk(dir, "shop-2.0.0.tgz")).Locator)
+	if resolve(t, l, onDisk(dir, "shop-1.0.0.tgz")).Locator == resolve(t, l, onDisk(dir, "chart")).Locator {
+		t.Error("a chart of the same name in another place has the same locator")
+	}
 	wantFailure(t, l, onDisk(dir, "chrat", "crds"), "did you mean "+filepath.Join(dir, "chart"))
 	wantFailure(t, l, config.Source{Local: &config.Local{Path: dir, Inner: "chrat"}}, `did you mean "chart"?`)
 

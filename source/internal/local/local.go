@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/suggest"
@@ -39,9 +40,11 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.R
 			return nil, fmt.Errorf("%s: %w", locator.Path, err)
 		}
 		rev.Locator = "local:" + filepath.ToSlash(locator.Path)
-		// A chart's file is named after its version, and a locator is equal for all of them.
-		if name := ChartName(filepath.Join(current, fetch.Clean(locator.Inner))); name != "" {
-			rev.Locator = "local:chart/" + name
+		if inner := fetch.Clean(locator.Inner); inner != "" && inner != "." {
+			rev.Locator += "//" + filepath.ToSlash(inner)
+		} else if name := ChartName(current); name != "" && strings.HasSuffix(locator.Path, ".tgz") {
+			// A packaged chart is named after its version, so its folder stands for a repository.
+			rev.Locator = "local:" + filepath.ToSlash(filepath.Dir(locator.Path)) + "#" + name
 		}
 		return rev, nil
 	}
