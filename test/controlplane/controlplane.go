@@ -9,9 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 const auditPolicy = `
@@ -22,6 +24,11 @@ rules:
   - {level: None, users: [admin, "system:apiserver"]}
   - {level: Metadata}
 `
+
+func init() {
+	// Without a logger, envtest prints a stack trace to ask for one.
+	ctrllog.SetLogger(logr.Discard())
+}
 
 // ControlPlane is a running API server.
 type ControlPlane struct {
@@ -94,6 +101,11 @@ func (c *ControlPlane) AddUser(name string, groups ...string) (*rest.Config, []b
 	}
 	kubeconfig, err := user.KubeConfig()
 	return user.Config(), kubeconfig, err
+}
+
+// EtcdURL is for a benchmark that needs more objects than the API can create in its time.
+func (c *ControlPlane) EtcdURL() string {
+	return c.env.ControlPlane.Etcd.URL.String()
 }
 
 // StopAPIServer takes the API server down, and leaves etcd running.

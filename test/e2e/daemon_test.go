@@ -1,0 +1,265 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/test/faultproxy"
+	"github.com/crdsync/crdsync/test/fixture"
+	"github.com/crdsync/crdsync/test/harness"
+	"github.com/crdsync/crdsync/test/server"
+)
+
+func pushWidgets(registry *server.Registry, e *harness.Env, version string, crds ...fixture.CRD) {
+	registry.PushChart("widgets", version, server.Chart(e, "widgets", version, map[string]string{"crds/crds.yaml": fixture.YAML(crds...)}))
+}
+
+func awaitFields(e *harness.Env, crd fixture.CRD, fields ...string) {
+	e.Helper()
+	e.Eventually(fmt.Sprintf("%s has the fields %v", crd.Name(), fields), func() bool { return slices.Equal(specFields(e, crd.Name()), fields) })
+}
+
+func awaitEvent(e *harness.Env, reason, phrase string) {
+	e.Helper()
+	e.Eventually("there is the Event "+reason, func() bool {
+		events, err := e.Core.CoreV1().Events(e.Namespace).List(e.Context(), metav1.ListOptions{})
+		e.Must(err)
+		return slices.ContainsFunc(events.Items, func(event corev1.Event) bool {
+			return event.Reason == reason && strings.Contains(event.Message, phrase)
+		})
+	})
+}
+
+func awaitSyncs(e *harness.Env, d *harness.Daemon, source string, state report.State, n float64) {
+	e.Helper()
+	series := fmt.Sprintf("crdsync_syncs_total{source=%q,state=%q}", source, state)
+	e.Eventually(series, func() bool { return d.Metric(series) >= n })
+}
+
+// drift adds a short name to a CRD, and waits until it is gone again.
+func drift(e *harness.Env, crd fixture.CRD) {
+	e.Helper()
+	e.PatchCRD("kubectl-edit", crd.Name(), "spec: {names: {shortNames: [drifted]}}")
+	e.Eventually(crd.Name()+" is repaired", func() bool { return len(e.CRD(crd.Name()).Spec.Names.ShortNames) == 0 })
+}
+
+func TestDaemonPicksUpNewRevisionsInWaveOrder(t *testing.T) {
+	e := harness.New(t)
+	registry, git := server.NewRegistry(t), server.NewGit(t)
+	first, second := e.Widget(), e.Kind("Gadget")
+	pushWidgets(registry, e, "1.0.0", first)
+	git.Commit(map[string]string{"crds.yaml": fixture.YAML(second)})
+	// The earlier wave would not poll again by itself before the later one.
+	e.WriteConfig(`sources:
+  - {name: second, wave: 1, interval: 200ms, git: {url: %s}}
+  - {name: first, interval: 1h, oci: {url: %s, version: 1.x}}`, git.URL, registry.URL("widgets"))
+
+	var d *harness.Daemon
+	var order []string
+	for _, write := range harness.Writes(e.Audit(func() {
+		d = e.Start()
+		e.AwaitState("second", report.Ready)
+		pushWidgets(registry, e, "1.1.0", first.WithFields("added", "size"))
+		git.Commit(map[string]string{"crds.yaml": fixture.YAML(second.WithFields("added", "size"))})
+		awaitFields(e, second, "added", "size")
+	}), crdResource) {
+		order = append(order, write.Name)
+	}
+	wantEqual(t, "writes", order, []string{first.Name(), second.Name(), first.Name(), second.Name()})
+	awaitEvent(e, "Ready", "first 1.1.0")
+
+	status, _ := d.Request(http.MethodGet, d.URL+"/healthz", "")
+	wantEqual(t, "/healthz", status, http.StatusOK)
+	status, _ = d.Request(http.MethodPost, d.URL+"/sync/first", "any")
+	wantEqual(t, "/sync without --webhook-token-file", status, http.StatusNotFound)
+	wantEqual(t, "exit on SIGTERM", d.Stop(), done)
+	for line := range strings.Lines(d.Log()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("a log line is not JSON: %s", line)
+		}
+	}
+}
+
+func TestIdleDaemonIsQuiet(t *testing.T) {
+	e := harness.New(t)
+	registry := server.NewRegistry(t)
+	pushWidgets(registry, e, "1.0.0", e.Widget(), e.Kind("Retained"))
+	e.Source(done, "sync", registry.URL("widgets"))
+	e.Create("user", e.Kind("Retained").Object("v1", "one", "{}"))
+	pushWidgets(registry, e, "1.1.0", e.Widget())
+	e.WriteConfig("interval: 200ms\nsources: [{name: widgets, prune: true, pruneAfter: 0s, oci: {url: %s}}]", registry.URL("widgets"))
+	d := e.Start("--leader-elect")
+	awaitEvent(e, "Ready", "1.1.0")
+	d.AwaitPolls("widgets", 2)
+
+	registry.ResetRequests()
+	for _, request := range e.Audit(func() { d.AwaitPolls("widgets", 10) }) {
+		if request.IsWrite() && request.Resource != "leases" || request.Resource == crdResource && request.Verb != "watch" {
+			t.Errorf("an idle daemon sent %s", request)
+		}
+	}
+	wantEqual(t, "downloads", registry.Count("/blobs/"), 0)
+	wantEqual(t, "state", d.Metric(`crdsync_source_state{source="widgets",state="Ready"}`), 1)
+	wantEqual(t, "findings", d.Metric(`crdsync_source_findings{blocking="false",code="Retained",source="widgets"}`), 1)
+}
+
+func TestBlockedDaemonSendsNoSchemaTwiceAndTriesAgain(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget().WithFields("size", "colour")
+	syncCRDs(e, widget)
+	e.Create("user", widget.Object("v1", "one", "{colour: red}"))
+	ship(e, e.Widget())
+	e.WriteConfig("interval: 200ms\nsources: [{name: crds, local: {path: crds.yaml}}]")
+	d := e.Start()
+	awaitEvent(e, "Blocked", "DataLoss")
+	status, _ := d.Request(http.MethodGet, d.URL+"/readyz", "")
+	wantEqual(t, "/readyz", status, http.StatusOK)
+	for _, request := range e.Audit(func() { d.AwaitPolls("crds", 3) }) {
+		if request.IsWrite() || request.IsDryRun() {
+			t.Errorf("a Blocked source sent %s", request)
+		}
+	}
+
+	t.Log("drift is repaired from the Ready revision meanwhile")
+	drift(e, widget)
+	wantEqual(t, "fields", specFields(e, widget.Name()), []string{"colour", "size"})
+
+	e.Patch("user", widget.Resource("v1"), e.Namespace, "one", "spec: {colour: null}")
+	awaitFields(e, widget, "size")
+}
+
+func TestDriftIsRepairedWhileTheSourceIsDown(t *testing.T) {
+	e := harness.New(t)
+	registry := server.NewRegistry(t)
+	widget, gadget := e.Widget(), e.Kind("Gadget")
+	pushWidgets(registry, e, "1.0.0", widget, gadget)
+	// Another cache, so that the daemon starts with an inventory and no copy.
+	e.Source(done, "sync", registry.URL("widgets"), "--cache-dir", t.TempDir())
+	e.WriteConfig("interval: 300ms\ntimeout: 15s\nsources: [{name: widgets, oci: {url: %s}}]", registry.URL("widgets"))
+	d := e.Start()
+	awaitSyncs(e, d, "widgets", report.Ready, 1)
+
+	registry.Down()
+	e.AwaitState("widgets", report.Failed)
+	drift(e, widget)
+	e.DeleteCRD(gadget.Name())
+	awaitFields(e, gadget, "size")
+	awaitEvent(e, "Repaired", gadget.Name())
+	wantEqual(t, "repairs", d.Metric(`crdsync_repairs_total{source="widgets"}`), 2)
+
+	t.Log("without a copy, the drift is reported and left")
+	e.Must(os.RemoveAll(filepath.Join(e.Dir, ".cache")))
+	e.PatchCRD("kubectl-edit", widget.Name(), "spec: {names: {shortNames: [left]}}")
+	e.Eventually("it is reported", func() bool { return strings.Contains(e.Inventory("widgets").Report.Error, "not in the cache") })
+	wantEqual(t, "short names", e.CRD(widget.Name()).Spec.Names.ShortNames, []string{"left"})
+
+	registry.Up()
+	e.AwaitState("widgets", report.Ready)
+	wantEqual(t, "short names", e.CRD(widget.Name()).Spec.Names.ShortNames, nil)
+}
+
+func TestPartlyWrittenRevisionIsNotRolledBack(t *testing.T) {
+	e := harness.New(t)
+	widget, gadget := e.Widget(), e.Kind("Gadget")
+	syncCRDs(e, widget, gadget)
+	gadget.Annotations = map[string]string{"crdsync.dev/wave": "1"}
+	file := ship(e, widget.WithFields("size", "added"), gadget)
+	// The inventory, the widget, and then the gadget.
+	faultproxy.Run(e, faultproxy.Fault{Kind: faultproxy.KillBefore, AtWrite: 3}, nil, "sync", file, "--inventory-namespace", e.Namespace)
+	e.Must(os.Remove(file))
+
+	e.WriteConfig("interval: 1h\nsources: [{name: crds, local: {path: crds.yaml}}]")
+	e.Start()
+	e.DeleteCRD(gadget.Name())
+	e.Eventually("it is reported", func() bool { return strings.Contains(e.Inventory("crds").Report.Error, "partly written") })
+	wantEqual(t, "fields", specFields(e, widget.Name()), []string{"added", "size"})
+	wantEqual(t, "the deleted CRD", e.CRD(gadget.Name()), nil)
+}
+
+func TestNewerCRDFromAnotherToolStays(t *testing.T) {
+	e := harness.New(t)
+	widget, gadget := e.Widget(), e.Kind("Gadget")
+	ship(e, widget, gadget)
+	e.WriteConfig("interval: 300ms\nsources: [{name: crds, local: {path: crds.yaml}}]")
+	e.Start()
+	e.AwaitState("crds", report.Ready)
+
+	newer := widget.WithFields("size", "newer")
+	e.Apply("helm-controller", fixture.YAML(newer))
+	finding(e, e.AwaitState("crds", report.Blocked), report.Downgrade, "helm-controller", "spec.newer")
+	drift(e, gadget)
+	wantEqual(t, "fields", specFields(e, widget.Name()), []string{"newer", "size"})
+
+	ship(e, newer, gadget)
+	e.AwaitState("crds", report.Ready)
+}
+
+func TestRivalIsContendedAndOutlasted(t *testing.T) {
+	e := harness.New(t)
+	ship(e, e.Widget())
+	e.WriteConfig("interval: 4s\nsources: [{name: crds, local: {path: crds.yaml}}]")
+	e.Start()
+	e.AwaitState("crds", report.Ready)
+
+	for range 3 {
+		drift(e, e.Widget())
+	}
+	e.PatchCRD("rival", e.Widget().Name(), "spec: {names: {shortNames: [mine]}}")
+	finding(e, e.AwaitState("crds", report.Blocked), report.Contended, `"rival"`)
+	e.AwaitState("crds", report.Ready)
+	wantEqual(t, "short names after the pause", e.CRD(e.Widget().Name()).Spec.Names.ShortNames, nil)
+}
+
+func TestSlowSourceDelaysOnlyLaterWaves(t *testing.T) {
+	e := harness.New(t)
+	release := make(chan struct{})
+	slow := server.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-release:
+			fmt.Fprint(w, fixture.YAML(e.Kind("Slow")))
+		case <-r.Context().Done():
+		}
+	}))
+	e.WriteFile("beside.yaml", fixture.YAML(e.Kind("Beside")))
+	e.WriteFile("later.yaml", fixture.YAML(e.Kind("Later")))
+	e.WriteConfig(`interval: 1h
+sources:
+  - {name: slow, http: {url: %s/crds.yaml}}
+  - {name: beside, local: {path: beside.yaml}}
+  - {name: later, wave: 1, local: {path: later.yaml}}`, slow.BaseURL())
+	e.Start()
+
+	e.AwaitState("beside", report.Ready)
+	wantEqual(t, "the later wave's CRD", e.CRD(e.Kind("Later").Name()), nil)
+	close(release)
+	e.AwaitState("later", report.Ready)
+}
+
+func TestDaemonMovesACRDThatOneSourceWouldPrune(t *testing.T) {
+	e := harness.New(t)
+	write := func(a, b []fixture.CRD) {
+		e.WriteFile("b.yaml", fixture.YAML(append(b, e.Kind("Bravo"))...))
+		e.WriteFile("a.yaml", fixture.YAML(append(a, e.Kind("Alfa"))...))
+	}
+	widget := []fixture.CRD{e.Widget()}
+	write(widget, nil)
+	e.WriteConfig("sources: [{name: a, interval: 200ms, prune: true, pruneAfter: 0, local: {path: a.yaml}}, {name: b, interval: 1h, local: {path: b.yaml}}]")
+	e.Start()
+	e.AwaitState("a", report.Ready)
+	e.AwaitState("b", report.Ready)
+	uid := e.CRD(widget[0].Name()).UID
+
+	write(nil, widget)
+	e.Eventually("the CRD has moved", func() bool { return len(e.Inventory("a").CRDs) == 1 && len(e.Inventory("b").CRDs) == 2 })
+	wantEqual(t, "UID", e.CRD(widget[0].Name()).UID, uid)
+}
