@@ -1,0 +1,54 @@
+# Programs that the tests need are kept here, outside the checkout.
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/crdsync-tools
+
+# TAGS=tools adds the tests that need cosign, GnuPG and Chromium; "make tools" installs cosign.
+TAGS ?=
+RUN ?= .
+
+export CGO_ENABLED = 0
+export PATH := $(TOOLS)/bin:$(PATH)
+
+with-control-plane = KUBEBUILDER_ASSETS=$$(test/tools/control-plane.sh $(TOOLS)) && export KUBEBUILDER_ASSETS &&
+# The tests mostly wait for the API server, so more run at once than there are cores.
+go-test = go test -tags '$(TAGS)' -parallel 4 -timeout 60m
+
+.PHONY: build test race faults fuzz bench demo lint tools schema
+
+build: ## Build bin/crdsync
+	go build -o bin/crdsync ./cmd/crdsync
+
+test: ## Run the tests, on a real API server
+	$(if $(TAGS),,@echo 'Leaving out the tests that need cosign, GnuPG and Chromium; see docs/development.md.')
+	$(if $(CRDSYNC_CORPUS),,@echo 'Skipping the tests on real charts: CRDSYNC_CORPUS is not set.')
+	$(with-control-plane) $(go-test) -count 1 -run '$(RUN)' ./...
+
+race: export CGO_ENABLED = 1
+race: ## Run the tests, and the binary under them, with the race detector
+	go build -race -o bin/crdsync-race ./cmd/crdsync
+	$(with-control-plane) CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race $(go-test) -count 1 -race -run '$(RUN)' ./...
+
+faults: ## Try each fault at every write
+	$(with-control-plane) $(go-test) -count 1 -parallel 16 -v -run TestOneMoreSync ./test/e2e -every-fault
+
+FUZZTIME ?= 3m
+fuzz: ## Run each fuzz target for FUZZTIME
+	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package || exit; done; done
+
+bench: ## Measure against fluxcd/pkg/ssa, on a real API server
+	$(with-control-plane) go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 120m -v ./test/bench
+
+demo: build ## Show a Helm upgrade that fails, and succeeds after crdsync
+	@$(with-control-plane) go run ./test/demo bin/crdsync
+
+lint: ## Run go vet and golangci-lint, on tests too
+	test/tools/install.sh $(TOOLS) golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+	go vet -tags tools ./...
+	$(TOOLS)/bin/golangci-lint run --build-tags tools ./...
+
+tools: ## Install cosign 2 and 3 for TAGS=tools
+	test/tools/install.sh $(TOOLS) cosign2 cosign=2.6.0 github.com/sigstore/cosign/v2/cmd/cosign@v2.6.0
+	test/tools/install.sh $(TOOLS) cosign3 cosign=3.0.4 github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4
+
+schema: ## Write the config's JSON Schema from its types
+	go run ./cmd/crdsync schema > docs/config.schema.json
