@@ -56,6 +56,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(g),
 		newWaitCommand(g),
 		newDiffCommand(g),
+		newInitCommand(g),
 		newDisownCommand(g),
 		newSchemaCommand(),
 		newVersionCommand(),

@@ -58,9 +58,10 @@ func matching(source *tree.Tree, pattern string, maxFiles int) (names []string, 
 	if wild < 0 {
 		return []string{pattern}, nil
 	}
+	nested, errNested := glob.Compile("/"+pattern, '/')
 	// To Argo CD, ** is also no folder at all.
-	matcher, err := glob.Compile(strings.ReplaceAll("/"+pattern, "/**/", "{/,/**/}"), '/')
-	if err != nil {
+	flat, errFlat := glob.Compile(strings.ReplaceAll("/"+pattern, "/**/", "/"), '/')
+	if errors.Join(errNested, errFlat) != nil {
 		return nil, fmt.Errorf("%q is not a glob; use *, ** and ?", pattern)
 	}
 	deep := strings.Contains(pattern[wild:], "/")
@@ -68,7 +69,7 @@ func matching(source *tree.Tree, pattern string, maxFiles int) (names []string, 
 		switch {
 		case entry.Info.IsDir() && !deep:
 			return fs.SkipDir
-		case !entry.Info.IsDir() && matcher.Match("/"+entry.Name):
+		case !entry.Info.IsDir() && (nested.Match("/"+entry.Name) || flat.Match("/"+entry.Name)):
 			names = append(names, entry.Name)
 		}
 		return nil

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/initconfig"
+)
+
+func newInitCommand(g *globalFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Print a config for what Flux, Argo CD and Helm run in the cluster",
+		Long: `Print a config for what Flux, Argo CD and Helm run in the cluster. It changes nothing.
+
+Each release that ships CRDs gets a source that may adopt just those. A plain Helm
+release's chart is looked for in the repositories of "helm repo list". A source that
+cannot be completed is commented out, with the reason.`,
+		Example: `  crdsync init > crdsync.yaml
+  crdsync plan`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			restConfig, err := g.connect()
+			if err != nil {
+				return err
+			}
+			cfg := config.Default()
+			cfg.Namespace = g.namespace()
+			loader, err := g.loader(cfg)
+			if err != nil {
+				return err
+			}
+			return initconfig.Write(cmd.Context(), cmd.OutOrStdout(), restConfig, loader, cfg)
+		},
+	}
+}

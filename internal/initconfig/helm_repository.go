@@ -1,0 +1,133 @@
+package initconfig
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/helmpath"
+	"sigs.k8s.io/yaml"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source"
+)
+
+// repository is one of helm repo add.
+type repository struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+	// charts is nil if Helm has not listed them.
+	charts []string
+}
+
+// savedRepositories leaves out one whose URL may hold a credential, since the URL is printed.
+func savedRepositories() []repository {
+	var file struct {
+		Repositories []repository `json:"repositories"`
+	}
+	data, err := os.ReadFile(cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml")))
+	if err != nil || yaml.Unmarshal(data, &file) != nil {
+		return nil
+	}
+	cache := cmp.Or(os.Getenv("HELM_REPOSITORY_CACHE"), helmpath.CachePath("repository"))
+	for i, saved := range file.Repositories {
+		if list, err := os.ReadFile(filepath.Join(cache, helmpath.CacheChartsFile(saved.Name))); err == nil {
+			file.Repositories[i].charts = strings.Fields(string(list))
+		}
+	}
+	return slices.DeleteFunc(file.Repositories, func(r repository) bool { return strings.ContainsAny(r.URL, "@?") })
+}
+
+// findRepository looks for a chart that gives the release's own CRDs, since Helm
+// does not record where a chart came from, and a name says little.
+func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelease, repositories []repository) {
+	if len(release.crds) == 0 && !release.hasSubcharts {
+		return
+	}
+	// Other values than switches may be secret, and are never printed.
+	tries := slices.CompactFunc([]config.Values{nil, switches(release.values, aboutCRDs), switches(release.values, nil)},
+		func(a, b config.Values) bool { return reflect.DeepEqual(a, b) })
+	for _, saved := range repositories {
+		if saved.charts != nil && !slices.Contains(saved.charts, release.chart) {
+			continue
+		}
+		src := e.source
+		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: release.chart, Version: release.version}, release.values
+		installed, err := s.render(ctx, src)
+		if err != nil || !s.isInstalled(installed, release) {
+			continue
+		}
+		e.source.Helm, e.crds = src.Helm, namesIn(installed)
+		for _, src.Values = range tries {
+			if bundle, err := s.render(ctx, src); err == nil && s.sameCRDs(bundle, installed) {
+				e.source.Values = src.Values
+				return
+			}
+		}
+		e.obstacle = "Its CRDs depend on values that may be secret. Add them, as helm get values prints them."
+		return
+	}
+	if len(release.crds) > 0 {
+		e.source.Values = switches(release.values, aboutCRDs)
+		e.obstacle = "Helm does not record a chart's repository, and none of helm repo list has this chart with these CRDs. Fill in url."
+	}
+}
+
+func (s *survey) isInstalled(bundle *source.Bundle, release helmRelease) bool {
+	missing := maps.Clone(release.crds)
+	for _, crd := range bundle.CRDs {
+		if stored, ok := missing[crd.Name]; ok && !s.hasContent(crd, stored) || !ok && !s.live.Has(crd.Name) {
+			return false
+		}
+		delete(missing, crd.Name)
+	}
+	return len(missing) == 0
+}
+
+func (s *survey) sameCRDs(a, b *source.Bundle) bool {
+	return slices.EqualFunc(a.CRDs, b.CRDs, func(x, y source.CRD) bool {
+		if x.Digest == y.Digest {
+			return true
+		}
+		data, err := s.loader.Open(y.Digest)
+		return err == nil && s.hasContent(x, data)
+	})
+}
+
+func (s *survey) hasContent(crd source.CRD, content []byte) bool {
+	data, err := s.loader.Open(crd.Digest)
+	return err == nil && sameCRD(data, content)
+}
+
+var aboutCRDs = regexp.MustCompile(`(?i)crd|customresource`)
+
+// switches returns the booleans that have a key on their path which matches, or all if about is nil.
+func switches(values map[string]any, about *regexp.Regexp) config.Values {
+	found := config.Values{}
+	for key, value := range values {
+		below := about
+		if about != nil && about.MatchString(key) {
+			below = nil
+		}
+		switch value := value.(type) {
+		case bool:
+			if below == nil {
+				found[key] = value
+			}
+		case map[string]any:
+			if nested := switches(value, below); nested != nil {
+				found[key] = map[string]any(nested)
+			}
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return found
+}
