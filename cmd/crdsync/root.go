@@ -57,6 +57,7 @@ func newRootCommand() *cobra.Command {
 		newWaitCommand(g),
 		newDiffCommand(g),
 		newInitCommand(g),
+		newRBACCommand(g),
 		newDisownCommand(g),
 		newSchemaCommand(),
 		newVersionCommand(),

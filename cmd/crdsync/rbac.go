@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/crdsync/crdsync/internal/daemon"
+	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/internal/rbac"
+	"github.com/crdsync/crdsync/inventory"
+)
+
+// The roles can do without the inventories, so a cluster that is away is not waited for.
+const inventoryPatience = 10 * time.Second
+
+func newRBACCommand(g *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rbac",
+		Short: "Print the least roles that a config needs",
+		Long: `Print the least roles that a config needs, bound to a ServiceAccount.
+
+It renders the sources to learn their resources. With a cluster, it also covers
+the CRDs that the inventories retain, and the Secrets that followed releases name.`,
+		Example: `  crdsync rbac -c crdsync.yaml | kubectl apply -f -
+
+  # For a pipeline's account
+  crdsync rbac --service-account ci/deployer --name crdsync-ci`,
+		Args: cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	file := flags.StringP("config", "c", defaultConfigFile, "the config `file`")
+	name := flags.String("name", "crdsync", "the `name` of the roles and their bindings")
+	account := flags.String("service-account", "crdsync", "the ServiceAccount to bind, as `[NAMESPACE/]NAME`; the default namespace is the inventory's")
+	kubeVersion := addKubeVersion(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := g.loadConfig(*file)
+		if err != nil {
+			return err
+		}
+		g.inventoryNamespace = cfg.Namespace
+		subject, err := parseServiceAccount(*account, cfg.Namespace)
+		if err != nil {
+			return err
+		}
+		survey := rbac.Survey{KubeVersion: *kubeVersion, Warn: func(err error) { cmd.PrintErrln("warning:", printer.Inert(err.Error())) }}
+		if survey.Loader, err = g.loader(cfg); err != nil {
+			return err
+		}
+		if survey.Inventories, err = listInventories(cmd.Context(), g); err != nil {
+			survey.Warn(fmt.Errorf("CRDs that left their source and are still retained are not covered: %w", err))
+		}
+		rights := rbac.New(cfg.Namespace, daemon.LeaseName)
+		if err := survey.AddTo(cmd.Context(), rights, cfg.Sources); err != nil {
+			return err
+		}
+		manifest, err := rights.Manifest(*name, subject)
+		if err == nil {
+			_, err = cmd.OutOrStdout().Write(manifest)
+		}
+		return err
+	}
+	return cmd
+}
+
+func parseServiceAccount(text, defaultNamespace string) (types.NamespacedName, error) {
+	namespace, name, qualified := strings.Cut(text, "/")
+	if !qualified {
+		namespace, name = defaultNamespace, text
+	}
+	if len(validation.IsDNS1123Label(namespace)) > 0 || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return types.NamespacedName{}, fmt.Errorf("--service-account %q is not the name of a ServiceAccount; write NAME or NAMESPACE/NAME", text)
+	}
+	return types.NamespacedName{Namespace: namespace, Name: name}, nil
+}
+
+func listInventories(ctx context.Context, g *globalFlags) ([]*inventory.Inventory, error) {
+	store, err := g.store()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, inventoryPatience)
+	defer cancel()
+	inventories, _, err := store.List(ctx)
+	return inventories, err
+}
