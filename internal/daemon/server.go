@@ -9,6 +9,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
+
+	"github.com/crdsync/crdsync/internal/statuspage"
 )
 
 const (
@@ -39,7 +41,7 @@ func (d *daemon) listen() ([]server, error) {
 	for _, endpoint := range []struct {
 		flag, address string
 		handler       http.Handler
-	}{{"listen", d.Listen, mux}} {
+	}{{"listen", d.Listen, mux}, {"ui", d.UI, statuspage.Handler(d.status)}} {
 		if endpoint.address == "" {
 			continue
 		}

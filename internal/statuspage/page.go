@@ -1,0 +1,74 @@
+// Package statuspage serves the read-only page of "crdsync run --ui".
+package statuspage
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"html/template"
+	"net/http"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/report"
+)
+
+// Messages quote other people's charts, so the page runs no script and loads only its own style.
+const contentSecurityPolicy = "default-src 'none'; style-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+var (
+	//go:embed page.html style.css
+	files embed.FS
+
+	page = template.Must(template.New("page.html").Funcs(template.FuncMap{
+		"count": prose.Count,
+		"ago":   humanize.Time,
+	}).ParseFS(files, "page.html"))
+)
+
+// Status is what the page shows.
+type Status struct {
+	// Version is crdsync's, and Namespace the inventory's.
+	Version, Namespace string
+	// Standby is true if this replica does not sync, and Sources come from the inventories.
+	Standby bool
+	// ConfigError says why the config file is not the one in force, and
+	// ReadError why the inventories could not be read.
+	ConfigError, ReadError error
+	Sources                []Source
+}
+
+// Source is one source's last report.
+type Source struct {
+	report.Source
+	Wave int
+	// Removed is true for an inventory whose source is no longer in the config.
+	Removed bool
+	// LastReady is zero if this process has not found the source Ready.
+	LastReady time.Time
+}
+
+// Handler serves the page, and calls status for each view.
+func Handler(status func(context.Context) Status) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		var body bytes.Buffer
+		if err := page.Execute(&body, newView(status(r.Context()))); err != nil {
+			http.Error(w, "rendering the status page: "+err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_, _ = body.WriteTo(w) // It fails only if the browser has left.
+	})
+	mux.Handle("GET /style.css", http.FileServerFS(files))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
