@@ -1,0 +1,54 @@
+# A Prometheus rule file. With alerts.enabled, the chart wraps it in a PrometheusRule.
+groups:
+  - name: crdsync
+    rules:
+      - alert: CrdsyncSourceBlocked
+        expr: max by (namespace, source) (crdsync_source_state{state="Blocked"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A finding stops the CRDs of {{ $labels.source }} from being written.
+          description: Run "crdsync status" for the finding and its way out.
+      - alert: CrdsyncSourceFailing
+        # A retry that writes is Progressing for a moment, which must not restart the clock.
+        expr: max by (namespace, source) (max_over_time(crdsync_source_state{state="Failed"}[5m])) == 1
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The source {{ $labels.source }} keeps failing to sync.
+          description: Run "crdsync status" for the error.
+      - alert: CrdsyncSourceStuck
+        expr: max by (namespace, source) (crdsync_source_state{state=~"Progressing|Waiting"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The source {{ $labels.source }} has been Progressing or Waiting for an hour.
+          description: Look for an earlier wave that is not Ready, or for a long migration in the log.
+      - alert: CrdsyncRepeatedDrift
+        expr: sum by (namespace, source) (increase(crdsync_repairs_total[15m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps rewriting the CRDs of {{ $labels.source }}.
+          description: The log names each repaired CRD. Switch those CRDs off in the other tool.
+      - alert: CrdsyncConfigBroken
+        expr: min by (namespace) (crdsync_config_last_reload_successful) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config of crdsync is broken, and an earlier one is in force.
+          description: A Pod that restarts now cannot start. The log gives the line.
+      - alert: CrdsyncNoLeader
+        expr: max by (namespace) (crdsync_leader) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of crdsync is syncing.
+          description: The log says why it cannot watch CRDs or take the Lease.
+      - alert: CrdsyncDown
+        expr: absent(crdsync_build_info)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Prometheus gets no metrics from crdsync.
+          description: CRDs stay as they are, and are neither upgraded nor repaired. Check the Deployment.

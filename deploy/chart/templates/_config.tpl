@@ -1,0 +1,63 @@
+{{/* A mapping with its keys in lower case, as JSON. crdsync reads keys in any case. */}}
+{{- define "crdsync.lowerKeys" -}}
+{{- $lower := dict }}
+{{- range $key, $value := . }}{{ $_ := set $lower (lower $key) $value }}{{ end }}
+{{- toJson $lower }}
+{{- end }}
+
+{{/* The config as JSON, whether it was given as keys or as text. */}}
+{{- define "crdsync.parsedConfig" -}}
+{{- $config := .Values.config }}
+{{- if kindIs "string" $config }}
+  {{- $config = fromYaml $config }}
+  {{- with $config.Error }}{{ fail (printf "config is not the content of a crdsync.yaml: %s" .) }}{{ end }}
+{{- end }}
+{{- include "crdsync.lowerKeys" $config }}
+{{- end }}
+
+{{- define "crdsync.inventoryNamespace" -}}
+{{ (include "crdsync.parsedConfig" . | fromJson).namespace | default .Release.Namespace }}
+{{- end }}
+
+{{/* The sources as a JSON list, each with the keys of defaults that it does not set. */}}
+{{- define "crdsync.sources" -}}
+{{- $config := include "crdsync.parsedConfig" . | fromJson }}
+{{- $sources := list }}
+{{- range $config.sources }}
+  {{- $source := include "crdsync.lowerKeys" $config.defaults | fromJson }}
+  {{- range $key, $value := . }}{{ $_ := set $source (lower $key) $value }}{{ end }}
+  {{- $sources = append $sources $source }}
+{{- end }}
+{{- toJson $sources }}
+{{- end }}
+
+{{/* Not empty if a value is one of YAML's ways to say true. */}}
+{{- define "crdsync.isTrue" -}}
+{{ if has (toString . | lower) (list "true" "yes" "y" "on") }}true{{ end }}
+{{- end }}
+
+{{/* The text of crdsync.yaml. */}}
+{{- define "crdsync.configFile" -}}
+{{- if kindIs "string" .Values.config }}
+  {{- .Values.config }}
+{{- else }}
+  {{- include "crdsync.refuseNumericVersions" . }}
+  {{- $config := include "crdsync.parsedConfig" . | fromJson }}
+  {{- $_ := set $config "namespace" (include "crdsync.inventoryNamespace" .) }}
+  {{- $_ := set $config "sources" ($config.sources | default list) }}
+  {{- toYaml $config | println }}
+{{- end }}
+{{- end }}
+
+{{/* Helm has read an unquoted 1.10 as 1.1 before any template sees it. */}}
+{{- define "crdsync.refuseNumericVersions" -}}
+{{- range $source := include "crdsync.sources" . | fromJsonArray }}
+  {{- range $locator, $keys := pick $source "git" "oci" "helm" "http" }}
+    {{- range $key, $value := pick (include "crdsync.lowerKeys" $keys | fromJson) "version" "ref" }}
+      {{- if kindIs "float64" $value }}
+        {{- fail (printf "config: Helm read %s.%s of the source %v as the number %v; put quotes around it" $locator $key $source.name $value) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,58 @@
+{{/* What the config's sources do, as JSON. It decides the roles. */}}
+{{- define "crdsync.needs" -}}
+{{- $sources := include "crdsync.sources" . | fromJsonArray }}
+{{- $needs := dict "write" (empty $sources) "secrets" list }}
+{{- range $source := $sources }}
+  {{- if not (include "crdsync.isTrue" $source.observe) }}
+    {{- $_ := set $needs "write" true }}
+    {{- range list "migrate" "prune" }}
+      {{- if include "crdsync.isTrue" (get $source .) }}{{ $_ := set $needs . true }}{{ end }}
+    {{- end }}
+  {{- end }}
+  {{- with (include "crdsync.lowerKeys" $source.auth | fromJson).secret }}
+    {{- $_ := set $needs "secrets" (append $needs.secrets (toString .)) }}
+  {{- end }}
+  {{- $follow := include "crdsync.lowerKeys" $source.follow | fromJson }}
+  {{- if not $follow.path }}
+    {{- if $follow.helmrelease }}{{ $_ := set $needs "flux" true }}{{ end }}
+    {{- if include "crdsync.isTrue" $follow.artifact }}{{ $_ := set $needs "artifact" true }}{{ end }}
+    {{- if $follow.application }}{{ $_ := set $needs "argo" true }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- toJson $needs }}
+{{- end }}
+
+{{/* rbac.groups as a JSON list. A CRD's group has a dot, which rules out * and the group of Secrets. */}}
+{{- define "crdsync.groups" -}}
+{{- $groups := list }}
+{{- range .Values.rbac.groups }}
+  {{- if not (regexMatch `^[-a-z0-9]+(\.[-a-z0-9]+)+$` (lower .)) }}
+    {{- fail (printf "rbac.groups: %q is not the API group of a CRD; name each group in full, as in keda.sh (\"crdsync rbac\" prints them)" .) }}
+  {{- end }}
+  {{- $groups = append $groups (lower .) }}
+{{- end }}
+{{- $groups | uniq | sortAlpha | toJson }}
+{{- end }}
+
+{{/* The objects to read by name, as JSON: namespace, then resource, then names. The inventory's namespace is always there. */}}
+{{- define "crdsync.namedReads" -}}
+{{- $home := include "crdsync.inventoryNamespace" . }}
+{{- $reads := dict $home dict }}
+{{- $secrets := concat (include "crdsync.needs" . | fromJson).secrets (.Values.rbac.secrets | default list) }}
+{{- range $resource, $references := dict "secrets" $secrets "configmaps" .Values.rbac.configMaps }}
+  {{- range $references }}
+    {{- $namespace := ternary (dir .) $home (contains "/" .) }}
+    {{- $inNamespace := get $reads $namespace | default dict }}
+    {{- $_ := set $inNamespace $resource (append (get $inNamespace $resource | default list) (base .) | uniq | sortAlpha) }}
+    {{- $_ := set $reads $namespace $inNamespace }}
+  {{- end }}
+{{- end }}
+{{- toJson $reads }}
+{{- end }}
+
+{{- define "crdsync.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "crdsync.serviceAccount" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}

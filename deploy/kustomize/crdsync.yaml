@@ -1,0 +1,2 @@
+namespace: crdsync-system
+sources: []
