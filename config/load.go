@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/crdsync/crdsync/internal/yamlhint"
 )
 
 // A config of a thousand sources with inline values is well under this.
@@ -77,7 +79,7 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return expand(root)
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), syntaxHint(err))
+			return nil, fmt.Errorf("not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), yamlhint.For(data, err))
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document begins; a config is one document", doc.Content[0].Line)
@@ -85,17 +87,6 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
-}
-
-func syntaxHint(err error) string {
-	switch message := err.Error(); {
-	case strings.Contains(message, "alphabetic or numeric"), strings.Contains(message, "unknown anchor"),
-		strings.Contains(message, "comment or line break"):
-		return "; put quotes around a value that begins with * or >"
-	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
-		return "; indent with spaces, not tabs, and put quotes around a value that begins with a symbol"
-	}
-	return ""
 }
 
 func (d *decoder) decodeDocument(root *yaml.Node) *Config {

@@ -113,6 +113,7 @@ func TestParseRefuses(t *testing.T) {
 		"no sources":                  {"interval: 1m", `"sources" is missing`},
 		"two documents":               {"sources: []\n---\nsources: []", "line 3: a second YAML document"},
 		"tabs":                        {"sources:\n\t- name: a", "indent with spaces"},
+		"a no-break space":            {source("values:\n      enabled:\u00a0true"), "line 5: replace the no-break space"},
 		"an unquoted glob":            {source("adopt: [*.example.com]"), "put quotes around"},
 		"an alias bomb":               {bomb, "more than 1000000 values"},
 		"an alias that holds itself":  {"sources: &a [*a]", "levels"},

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/crdsync/crdsync/internal/yamlhint"
 )
 
 // Bounds on a config once its aliases are written out.
@@ -24,6 +26,9 @@ func expand(root *yaml.Node) (*yaml.Node, error) {
 func expandNode(node *yaml.Node, depth int, budget *int) (*yaml.Node, error) {
 	if *budget--; *budget < 0 || depth > maxDepth {
 		return nil, fmt.Errorf("line %d: with its aliases written out, the config has more than %d values or %d levels; simplify it", node.Line, maxNodes, maxDepth)
+	}
+	if problem := yamlhint.Misread(node); problem != "" {
+		return nil, fmt.Errorf("line %d: %s", node.Line, problem)
 	}
 	if node.Kind == yaml.AliasNode {
 		return expandNode(node.Alias, depth+1, budget)

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/crdsync/crdsync/internal/yamlhint"
 )
 
 const (
@@ -149,6 +151,11 @@ func (c *converter) key(node *yaml.Node) (string, error) {
 }
 
 func (c *converter) scalar(node *yaml.Node) (any, error) {
+	if c.helmValues {
+		if problem := yamlhint.Misread(node); problem != "" {
+			return nil, &Error{Line: node.Line, Problem: problem}
+		}
+	}
 	if value, ok := oldBoolean(node); ok {
 		return value, nil
 	}

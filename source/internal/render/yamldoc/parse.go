@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/crdsync/crdsync/internal/yamlhint"
 )
 
 // Error is a fault in a document. It never quotes a value.
@@ -105,7 +107,7 @@ func yamlNodes(text []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nodes, nil
 		} else if err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(text, err)
 		}
 		nodes = append(nodes, document.Content...)
 	}
@@ -113,7 +115,7 @@ func yamlNodes(text []byte) ([]*yaml.Node, error) {
 
 var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-func syntaxError(err error) *Error {
+func syntaxError(text []byte, err error) *Error {
 	match := parserMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1]) // The parser leaves out the first line's number.
 	line = max(line, 1)
@@ -126,6 +128,6 @@ func syntaxError(err error) *Error {
 	case strings.Contains(problem, "UTF-8") || strings.HasPrefix(problem, "control characters"):
 		return &Error{Line: line, Problem: problem + " in this document; save the file as UTF-8"}
 	default:
-		return &Error{Line: line, Problem: problem}
+		return &Error{Line: line, Problem: problem + yamlhint.For(text, err)}
 	}
 }

@@ -113,3 +113,16 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestNoBreakSpaceInValues(t *testing.T) {
+	for text, refused := range map[string]bool{
+		"crds:\n  enabled:\u00a0true\n":   true,
+		"crds:\u00a0\n  enabled: true\n":  true,
+		"note: \"Note:\u00a0quoted\"\n":   false,
+		"note: |\n  Note:\u00a0a block\n": false,
+	} {
+		if _, err := ParseValues([]byte(text)); refused != (err != nil && strings.Contains(err.Error(), "no-break space")) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
