@@ -1,0 +1,32 @@
+# A GitHub Actions workflow, for .github/workflows/crds.yaml.
+name: CRDs
+on: pull_request
+permissions:
+  contents: read
+jobs:
+  crds:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with: {path: new}
+      - uses: actions/checkout@v4
+        with: {path: old, ref: "${{ github.base_ref }}"}
+      - uses: actions/setup-go@v5
+        with: {go-version: stable, cache: false}
+      - run: go install github.com/crdsync/crdsync/cmd/crdsync@latest
+
+      # This needs no cluster. Exit 3 means a breaking change, and plan says whether it hurts.
+      - name: Compare the schemas
+        run: |
+          crdsync render -c old/crdsync.yaml > old.yaml
+          crdsync render -c new/crdsync.yaml > new.yaml
+          crdsync diff old.yaml new.yaml -o markdown >> "$GITHUB_STEP_SUMMARY" || test $? -eq 3
+
+      # Use an account that can only read: a pull request decides what runs here.
+      - name: Check against the live objects
+        env:
+          KUBECONFIG: ${{ runner.temp }}/kubeconfig
+          KUBECONFIG_CONTENT: ${{ secrets.READ_ONLY_KUBECONFIG }}
+        run: |
+          printf '%s' "$KUBECONFIG_CONTENT" > "$KUBECONFIG"
+          crdsync plan -c new/crdsync.yaml
