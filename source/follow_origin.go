@@ -128,7 +128,7 @@ func (o *origins) logInIfAsked(ctx context.Context, t target, login func(context
 // resolveArtifact sends Flux no credentials, and keeps the locator of the chart's own home.
 func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config.HTTP) (*Revision, error) {
 	if t.verify != nil {
-		return nil, errors.New("Flux's copy of a chart has no signature; remove follow.artifact, or move verify to Flux's source") //nolint:staticcheck // Flux is a name.
+		return nil, errors.New("the copy that Flux serves has no signature; remove follow.artifact, or move verify to Flux's source")
 	}
 	rev, err := o.Loader.resolve(ctx, target{locator: locator{http: &artifact}})
 	if err != nil {
