@@ -69,6 +69,29 @@ func TestPrintedRolesLetAnObserverCheckAndNotWrite(t *testing.T) {
 	}
 }
 
+func TestPrintedRolesAreEnoughToFollow(t *testing.T) {
+	t.Parallel()
+	n := newNeighbourhood(harness.Isolated(t))
+	n.Create("admin", neighbourCRDs())
+	n.Create("user", "{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {values.yaml: 'size: 1'}}")
+	n.publish("plain", "1.0.0")
+	n.publish("widgets", "1.0.0", n.Widget())
+	n.publish("widgets", "1.1.0", n.Widget().WithFields("size", "colour"))
+	const valuesFrom = "valuesFrom: [{kind: Secret, name: values}]"
+	n.release("plain", "plain", "1.0.0", "")
+	n.release("widgets", "widgets", "1.0.0", valuesFrom)
+	n.WriteConfig("interval: 1h\nsources: [{name: all, follow: {helmRelease: '%s/*'}}]", n.Namespace)
+	wantEqual(t, "warnings", applyRoles(n.Env).Stderr, "")
+
+	daemon := n.Start("--leader-elect")
+	n.awaitVersion(n.member("widgets"), "1.0.0")
+	n.release("widgets", "widgets", "1.1.0", valuesFrom)
+	n.awaitVersion(n.member("widgets"), "1.1.0")
+	wantEqual(t, "the log tells of a missing right", strings.Contains(daemon.Log(), "forbidden"), false)
+	wantEqual(t, "may list the followed CRD's objects", isAuthorized(n.Env, "list", n.Widget().Name()), true)
+	wantEqual(t, "may read another Secret", isAuthorized(n.Env, "get", "secrets/other"), false)
+}
+
 func TestRBACWithoutACluster(t *testing.T) {
 	e := harness.New(t)
 	e.Kubeconfig = e.WriteFile(".kube/none", "")
