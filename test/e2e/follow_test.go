@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -194,6 +195,12 @@ func followWithLeastRights(n *neighbourhood) {
 			n.Errorf("Secrets are to be read by name: %s", request)
 		}
 	}
+
+	n.application("private", "widgets", "1.0.0")
+	n.charts.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusUnauthorized) })
+	grant(n.Env, "argo", "{apiGroups: [argoproj.io], resources: [applications], verbs: [get]}")
+	n.WriteConfig("sources: [{name: private, follow: {application: %s/private}}]", n.Namespace)
+	wantText(n, n.Source(failed, "plan").Error, "401", "only be found by listing Secrets", "its own auth")
 }
 
 func TestFollowPathNeedsNoNeighbour(t *testing.T) {
