@@ -88,15 +88,15 @@ func (e *entry) text() string {
 	if len(src.Adopt) > 0 {
 		fields += field("adopt", []string(src.Adopt))
 	}
-	item := "- " + strings.TrimPrefix(prefixed("  ", fields), "  ")
+	item := "- " + strings.TrimPrefix(indented(fields), "  ")
 	heading := e.about
 	if len(e.crds) > 0 {
 		heading += ", " + prose.Count(len(e.crds), "CRD")
 	}
 	if e.obstacle != "" {
-		return prefixed("  ", comment(heading)+comment(e.obstacle)+comment(item))
+		return indented(comment(heading)+comment(e.obstacle)+comment(item))
 	}
-	return prefixed("  ", comment(heading)+item)
+	return indented(comment(heading)+item)
 }
 
 func field(key string, value any) string {
@@ -104,10 +104,10 @@ func field(key string, value any) string {
 	return string(text)
 }
 
-func prefixed(prefix, text string) string {
+func indented(text string) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
-		out.WriteString(prefix + line)
+		out.WriteString("  " + line)
 	}
 	return out.String()
 }
@@ -126,5 +126,5 @@ func list(heading string, items []string) string {
 	if len(items) == 0 {
 		return ""
 	}
-	return "\n" + comment(heading) + comment(prefixed("  ", strings.Join(slices.Compact(items), "\n")))
+	return "\n" + comment(heading) + comment(indented(strings.Join(slices.Compact(items), "\n")))
 }

@@ -133,7 +133,7 @@ func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []
 				linked = append(linked, target)
 			}
 		}
-		return nil
+		return nil //nolint:nilerr // The render reports a link that cannot be followed.
 	})
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(linked, name) }), err
 }
