@@ -94,9 +94,9 @@ func (e *entry) text() string {
 		heading += ", " + prose.Count(len(e.crds), "CRD")
 	}
 	if e.obstacle != "" {
-		return indented(comment(heading)+comment(e.obstacle)+comment(item))
+		return indented(comment(heading) + comment(e.obstacle) + comment(item))
 	}
-	return indented(comment(heading)+item)
+	return indented(comment(heading) + item)
 }
 
 func field(key string, value any) string {
