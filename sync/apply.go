@@ -6,15 +6,21 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/health"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/migrate"
 )
+
+// A list of objects older than this is taken again before the write that rests on it.
+const listLifetime = 2 * time.Second
 
 // errStale means that a CRD is no longer as it was checked.
 var errStale = errors.New("it kept changing between the check and the write; stop the other writer")
@@ -64,6 +70,9 @@ func (r *run) apply(ctx context.Context) error {
 func (r *run) writeChecked(ctx context.Context, s *step) error {
 	for conflicts := 0; ; conflicts++ {
 		err := r.write(ctx, s)
+		if errors.Is(err, errBlocked) {
+			return nil
+		}
 		stale := errors.Is(err, errStale) || errors.Is(err, migrate.ErrChanged) || apierrors.IsConflict(err)
 		if !stale || conflicts == maxConflicts {
 			return err
@@ -90,11 +99,15 @@ func (r *run) write(ctx context.Context, s *step) error {
 		if err := r.retireVersions(ctx, s); err != nil {
 			return err
 		}
+		s.retires = false
 	}
 	return r.withSlot(ctx, func() error {
 		rendered, live, err := r.asChecked(ctx, s)
 		if err != nil {
 			return err
+		}
+		if s.retires {
+			return errStale // An object has come to depend on a version that goes.
 		}
 		written, expect, err := r.put(ctx, rendered, live, s.adopting)
 		if err != nil {
@@ -105,7 +118,7 @@ func (r *run) write(ctx context.Context, s *step) error {
 	})
 }
 
-// asChecked reads both sides of a step again.
+// asChecked reads both sides of a step again, and sees that its checks still hold.
 func (r *run) asChecked(ctx context.Context, s *step) (rendered, live *crdspec.CRD, err error) {
 	if s.checked != "" {
 		if live, err = r.client.Get(ctx, s.name); err != nil {
@@ -115,8 +128,30 @@ func (r *run) asChecked(ctx context.Context, s *step) (rendered, live *crdspec.C
 			return nil, nil, errStale
 		}
 	}
-	rendered, err = r.load(ctx, r.target, s.name)
+	if rendered, err = r.load(ctx, r.target, s.name); err != nil {
+		return nil, nil, err
+	}
+	if !s.listedAt.IsZero() && time.Since(s.listedAt) > listLifetime {
+		err = r.recheckObjects(ctx, s, rendered, live)
+	}
 	return rendered, live, err
+}
+
+// errBlocked ends a write whose step has gained a blocking finding.
+var errBlocked = errors.New("blocked")
+
+func (r *run) recheckObjects(ctx context.Context, s *step, rendered, live *crdspec.CRD) error {
+	write, err := merge.New(rendered, live, r.inv.Owner, s.adopting)
+	if err != nil {
+		return err
+	}
+	change := r.change(s, write)
+	findings, err := check.Objects(ctx, change)
+	if s.learn(change); err != nil || !check.Blocks(findings) {
+		return err
+	}
+	s.findings = append(s.findings, slices.DeleteFunc(findings, func(f report.Finding) bool { return !f.Blocking })...)
+	return errBlocked
 }
 
 // put is one server-side apply, after taking over other managers' fields if it has to.

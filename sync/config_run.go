@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -32,7 +33,11 @@ func (s *Syncer) Sync(ctx context.Context, sources []config.Source, names ...str
 
 func (s *Syncer) runConfig(ctx context.Context, sources []config.Source, names []string, planOnly bool) report.Report {
 	selected := func(m source.Member) bool { return len(names) == 0 || m.IsNamed(names) }
-	now, err := s.look(ctx)
+	timeout := config.Default().Timeout
+	if len(sources) > 0 {
+		timeout = slices.MaxFunc(sources, func(a, b config.Source) int { return cmp.Compare(a.Timeout, b.Timeout) }).Timeout
+	}
+	now, err := s.look(ctx, timeout)
 	if err != nil {
 		return report.Report{Error: err.Error()}
 	}
@@ -115,19 +120,21 @@ func (s *Syncer) runWaves(ctx context.Context, runs []*run, live map[string]*clu
 			r.held = held
 			r.converge(ctx)
 		})
-		// One that waited for a CRD of another in its wave can finish now.
-		waiting := slices.DeleteFunc(slices.Clone(wave), func(r *run) bool { return !r.awaitsOwner })
+		// One that waited for another source's CRD may be able to finish now.
+		waiting := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !r.awaitsOwner })
 		step(waiting, func(r *run) { r.convergeAgain(ctx) })
-		held = held || slices.ContainsFunc(wave, func(r *run) bool { return HoldsLaterWaves(r.src, r.result.State) && r.result.State != report.OutOfSync })
+		held = held || slices.ContainsFunc(wave, func(r *run) bool { return HoldsLaterWaves(r.src, r.result.State) })
 	}
 	// CRDs that left are settled last, when those that moved have been taken.
 	step(slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.finished }), func(r *run) { r.finish(ctx) })
 	return err
 }
 
-// HoldsLaterWaves reports whether a source in this state keeps later waves from being written.
+// HoldsLaterWaves reports whether a source in this state keeps later waves from
+// being written. One that is Waiting does not: whatever it waits for either
+// holds them itself, or is in one of them.
 func HoldsLaterWaves(src config.Source, state report.State) bool {
-	return !src.Observe && !src.Suspend && state != report.Ready && state != report.Suspended
+	return !src.Observe && !src.Suspend && (state == report.Blocked || state == report.Failed || state == report.Progressing)
 }
 
 func byWave[T any](items []T, wave func(T) int) [][]T {

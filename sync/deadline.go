@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/crdsync/crdsync/config"
 )
 
 // deadline is a source's timeout. A migration that makes progress puts it off.
@@ -15,12 +13,12 @@ type deadline struct {
 	timeout time.Duration
 }
 
-// withDeadline gives a source what is left of its timeout after spent.
-func withDeadline(ctx context.Context, src config.Source, spent time.Duration) (context.Context, *deadline, context.CancelFunc) {
+// withDeadline gives what is left of a timeout after spent.
+func withDeadline(ctx context.Context, timeout, spent time.Duration) (context.Context, *deadline, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	d := &deadline{timeout: src.Timeout}
-	d.timer = time.AfterFunc(src.Timeout-spent, func() {
-		cancel(fmt.Errorf("timed out after %s; raise timeout (--timeout) if the sync needs longer", src.Timeout))
+	d := &deadline{timeout: timeout}
+	d.timer = time.AfterFunc(timeout-spent, func() {
+		cancel(fmt.Errorf("timed out after %s; raise timeout (--timeout) if the sync needs longer", timeout))
 	})
 	return ctx, d, func() {
 		d.timer.Stop()

@@ -93,10 +93,10 @@ func (r *run) judgeShared(ctx context.Context, s *step, owner *Target, rendered,
 	}
 	s.entry = &inventory.Entry{Digest: r.target.ships[s.name].digest, OwnerDigest: owner.ships[s.name].digest, Notes: r.target.ships[s.name].notes}
 	if inEffect {
-		s.entry.UID, s.entry.Generation, s.expect = live.UID, live.Generation, health.Created(live)
+		s.entry.UID, s.entry.Generation, s.expect = live.UID, live.Generation, health.Updated(live, live)
+	} else {
+		s.awaits = owner.src.Name
 	}
-	// Waiting for an owner in a later wave would hold that wave, for ever.
-	s.awaitsOwner = !inEffect && owner.src.Wave <= r.src.Wave
 	return nil
 }
 
@@ -160,6 +160,8 @@ func (r *run) otherClaim(ctx context.Context, name string) (string, error) {
 	for _, other := range inventories {
 		_, owns := other.CRDs[name]
 		_, shares := other.Shared[name]
+		// What a source shares is known better from its render.
+		shares = shares && r.firstPeer(func(p *Target) bool { return p.src.Name == other.Owner.Source && p.err == nil }) == nil
 		if other.Owner != r.inv.Owner && (owns || shares) {
 			return other.Owner.Source, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,7 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/health"
 	"github.com/crdsync/crdsync/sync/internal/marks"
 	"github.com/crdsync/crdsync/sync/internal/merge"
+	"github.com/crdsync/crdsync/sync/internal/migrate"
 )
 
 // step is the plan for one CRD. It holds no schema: the CRD is read again when
@@ -30,11 +32,15 @@ type step struct {
 	adopting bool
 	// retires is true if objects have to be gone through before the write.
 	retires      bool
+	route        migrate.Route
 	reusedDryRun bool
+	// listedAt is when the checks finished with the objects, if they listed them.
+	listedAt time.Time
 
-	// shared is true if another source of the config owns the CRD, and
-	// awaitsOwner if that one has yet to write it.
-	shared, awaitsOwner bool
+	// shared is true if another source of the config owns the CRD. awaits names
+	// that source while it has yet to write it.
+	shared bool
+	awaits string
 	// entry is set once the CRD is as the source wants it.
 	entry *inventory.Entry
 	// expect is what the server has to show before that counts.
@@ -52,7 +58,7 @@ func (r *run) plan(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(r.target.ships)) {
 		s := &step{name: name}
 		r.steps = append(r.steps, s)
-		if !r.recognise(s) {
+		if !r.recognise(s) && !r.recallObservation(s) {
 			unknown = append(unknown, s)
 		}
 	}
@@ -100,6 +106,7 @@ func (r *run) examineAll(ctx context.Context, steps []*step, reuseDryRuns bool) 
 		if err != nil {
 			return fmt.Errorf("checking %s: %w", s.name, err)
 		}
+		r.rememberObservation(s)
 		checked(s.name)
 		return nil
 	})
@@ -168,7 +175,20 @@ func (r *run) check(ctx context.Context, s *step, write *merge.Write, reuseDryRu
 		s.findings = append(s.findings, *paused)
 		return nil
 	}
-	change := &check.Change{
+	change := r.change(s, write)
+	change.Reuse = reuseDryRuns
+	findings, err := check.Run(ctx, change)
+	s.findings = append(s.findings, findings...)
+	s.reusedDryRun = change.Reused
+	s.learn(change)
+	if write.Live != nil && !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.NotAdopted }) {
+		s.findings = append(s.findings, check.HelmStillOwns(write.Live)...)
+	}
+	return err
+}
+
+func (r *run) change(s *step, write *merge.Write) *check.Change {
+	return &check.Change{
 		Write:     write,
 		Client:    r.client,
 		Source:    r.src,
@@ -179,15 +199,15 @@ func (r *run) check(ctx context.Context, s *step, write *merge.Write, reuseDryRu
 		Repair:    r.inv.CRDs[s.name].Digest == r.target.ships[s.name].digest,
 		Names:     r.names,
 		DryRuns:   &r.dryRuns,
-		Reuse:     reuseDryRuns,
 	}
-	findings, err := check.Run(ctx, change)
-	s.findings = append(s.findings, findings...)
-	s.retires, s.reusedDryRun = change.Retires(), change.Reused
-	if write.Live != nil && !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.NotAdopted }) {
-		s.findings = append(s.findings, check.HelmStillOwns(write.Live)...)
+}
+
+// learn keeps what the checks found out about the objects.
+func (s *step) learn(change *check.Change) {
+	s.retires, s.route = change.Retires(), change.Route()
+	if change.Listed() {
+		s.listedAt = time.Now()
 	}
-	return err
 }
 
 func actionOn(live *crdspec.CRD) report.Action {

@@ -26,17 +26,25 @@ const (
 // Reconcile syncs one polled source, and repairs drift from its last Ready
 // revision when the target is that revision, or cannot be written. peers is
 // every source of the config in the file's order, the target included.
-func (s *Syncer) Reconcile(ctx context.Context, target *Target, peers []*Target, turn Turn) report.Source {
+//
+// overtaken means that another sync has been at work since the poll. The result
+// is then void, and the source has to be polled again.
+func (s *Syncer) Reconcile(ctx context.Context, target *Target, peers []*Target, turn Turn) (result report.Source, overtaken bool) {
 	r := &run{Syncer: s, src: target.src, target: target, peers: peers}
+	result = r.reconcile(ctx, turn)
+	return result, r.overtaken
+}
+
+func (r *run) reconcile(ctx context.Context, turn Turn) report.Source {
 	var err error
-	if r.live, err = s.liveCRDs(ctx); err != nil {
+	if r.live, err = r.liveCRDs(ctx); err != nil {
 		return report.Source{Name: r.src.Name, State: report.Failed, Error: err.Error()}
 	}
 	syncable := r.open(ctx)
 	if r.inv == nil {
 		return r.result
 	}
-	r.repairing = syncable && !r.src.Observe && isCurrent(r.inv, target.revision)
+	r.repairing = syncable && !r.src.Observe && isCurrent(r.inv, r.target.revision)
 	if turn == RepairOnly && !r.repairing && !r.src.Suspend {
 		r.result = r.inv.Report
 		if r.repairLastReady(ctx); r.wrote {
@@ -60,7 +68,7 @@ func (s *Syncer) Reconcile(ctx context.Context, target *Target, peers []*Target,
 // repairLastReady mends drift from the copies in the cache, and adds what it
 // could not mend to the result.
 func (r *run) repairLastReady(ctx context.Context) {
-	if r.src.Suspend || r.src.Observe || r.inv.Ready.Fingerprint == "" || ctx.Err() != nil {
+	if r.overtaken || r.src.Suspend || r.src.Observe || r.inv.Ready.Fingerprint == "" || ctx.Err() != nil {
 		return
 	}
 	ready := &Target{src: r.src, revision: r.inv.Ready, ships: readyCRDs(r.inv)}
@@ -72,7 +80,7 @@ func (r *run) repairLastReady(ctx context.Context) {
 		return
 	}
 	repair.attempt(ctx)
-	r.wrote = r.wrote || repair.wrote
+	r.wrote, r.overtaken = r.wrote || repair.wrote, repair.overtaken
 	if repair.result.Error != "" {
 		r.addError(fmt.Errorf("drift was not repaired: %s", repair.result.Error))
 	}

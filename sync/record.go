@@ -34,6 +34,10 @@ func addMarked(inv *inventory.Inventory, live map[string]*cluster.Metadata) sets
 // begin records the attempt before the first write, so that no gate opens and
 // no older revision is repaired while the CRDs are of two revisions.
 func (r *run) begin(ctx context.Context) error {
+	if r.repairing {
+		// The drift may be the work of a sync that began after the inventory was read.
+		return r.store.Verify(ctx, r.inv)
+	}
 	r.inv.Attempt = ptr.To(r.target.revision)
 	r.inv.Report = r.result
 	r.inv.Report.State, r.inv.Report.CRDs, r.inv.Report.Findings = report.Progressing, nil, nil
@@ -72,13 +76,13 @@ func (r *run) recordSteps() {
 // record saves the outcome. A run that was told to stop saves nothing, since it
 // may have lost the right to write.
 func (r *run) record(ctx context.Context) {
-	if r.inv == nil || r.planOnly || ctx.Err() != nil || r.goesUnrecorded(ctx) {
+	if r.inv == nil || r.planOnly || r.overtaken || ctx.Err() != nil || r.goesUnrecorded(ctx) {
 		return
 	}
 	if r.wrote || !r.inv.Intact || !reflect.DeepEqual(r.standing(r.inv.Report), r.standing(r.result)) {
 		r.inv.Report = r.result
 	}
-	limited, _, cancel := withDeadline(ctx, r.src, 0)
+	limited, _, cancel := withDeadline(ctx, r.src.Timeout, 0)
 	defer cancel()
 	err := r.store.Save(limited, r.inv)
 	if err == nil {

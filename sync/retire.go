@@ -24,11 +24,11 @@ func (r *run) retireVersions(ctx context.Context, s *step) error {
 		if rendered, live, err = r.asChecked(ctx, s); err != nil {
 			return err
 		}
-		if crdspec.Storage(live) == crdspec.Storage(rendered) {
+		if !migrate.NeedsBridge(live, rendered) {
 			expect = health.Created(live)
 			return nil
 		}
-		bridged, expect, err = r.put(ctx, migrate.Bridge(live, rendered), live, s.adopting)
+		bridged, expect, err = r.put(ctx, s.route.Bridge(live, rendered), live, s.adopting)
 		return err
 	})
 	if err != nil {
@@ -45,7 +45,7 @@ func (r *run) retireVersions(ctx context.Context, s *step) error {
 	}
 
 	migration := migrate.Migration{
-		Client: r.client, Live: live, Next: rendered, MayRewrite: r.src.Migrate,
+		Client: r.client, Live: live, Next: rendered, Route: s.route, MayRewrite: r.src.Migrate,
 		Progress: func(objects int) {
 			r.deadline.extend()
 			r.tell(Progress{Source: r.src.Name, Stage: Migrating, CRD: s.name, Done: objects})

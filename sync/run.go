@@ -2,6 +2,7 @@ package sync
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,13 +43,20 @@ type run struct {
 	result     report.Source
 
 	wrote, awaitsOwner, finished bool
+	// overtaken is true once another sync has written the inventory. This one then writes nothing more.
+	overtaken bool
 }
 
-// converge syncs the source. It leaves finish to the caller if CRDs have left it.
+// converge syncs the source.
 func (r *run) converge(ctx context.Context) {
 	if r.open(ctx) {
 		r.attempt(ctx)
 	}
+	r.conclude(ctx)
+}
+
+// conclude leaves finish to the caller while the outcome depends on other sources.
+func (r *run) conclude(ctx context.Context) {
 	switch {
 	case r.awaitsOwner:
 	case r.result.State == report.Ready && len(r.departed()) > 0:
@@ -63,27 +71,28 @@ func (r *run) converge(ctx context.Context) {
 // convergeAgain keeps the actions of the first try, which are what was written.
 func (r *run) convergeAgain(ctx context.Context) {
 	first := r.result
-	r.awaitsOwner = false
+	r.awaitsOwner, r.result.Error = false, ""
 	r.attempt(ctx)
-	if r.result.State == report.Ready {
+	if r.result.State == report.Ready || r.awaitsOwner {
 		r.result.CRDs, r.result.Findings = first.CRDs, first.Findings
 	}
-	if r.result.State != report.Ready || len(r.departed()) == 0 {
-		r.finish(ctx)
-	} else {
-		r.record(ctx)
-	}
+	r.conclude(ctx)
 }
 
 // open reads the inventory, and reports whether there is anything to sync.
 func (r *run) open(ctx context.Context) bool {
 	r.result = report.Source{Name: r.src.Name, Version: r.target.revision.Version, Revision: r.target.revision.ID}
+	ctx, _, cancel := withDeadline(ctx, r.src.Timeout, 0)
+	defer cancel()
 	inv, err := r.store.Get(ctx, r.src.Name)
 	if err == nil && r.opts.DerivedNames {
 		err = checkLocator(inv, r.target.revision.Locator)
 	}
+	if err == nil && !r.readOnly() && r.target.outdatedBy(inv) {
+		err = inventory.ErrOvertaken
+	}
 	if err != nil {
-		r.fail(err)
+		r.fail(withCause(ctx, err))
 		return false
 	}
 	r.inv, r.unrecorded = inv, addMarked(inv, r.live)
@@ -113,7 +122,7 @@ func checkLocator(inv *inventory.Inventory, locator string) error {
 
 // attempt plans the target and, if nothing stands in the way, writes it.
 func (r *run) attempt(ctx context.Context) {
-	ctx, deadline, cancel := withDeadline(ctx, r.src, r.target.took)
+	ctx, deadline, cancel := withDeadline(ctx, r.src.Timeout, r.target.took)
 	defer cancel()
 	r.deadline = deadline
 
@@ -146,7 +155,7 @@ func (r *run) planAndApply(ctx context.Context) (report.State, error) {
 		return report.Ready, nil
 	}
 
-	if writes && !r.repairing {
+	if writes {
 		if err := r.begin(ctx); err != nil {
 			return report.Failed, err
 		}
@@ -155,13 +164,15 @@ func (r *run) planAndApply(ctx context.Context) (report.State, error) {
 	if r.repairing {
 		r.recordSteps()
 	}
-	r.awaitsOwner = err == nil && !r.blocked() && slices.ContainsFunc(r.steps, func(s *step) bool { return s.awaitsOwner })
+	awaiting := slices.IndexFunc(r.steps, func(s *step) bool { return s.awaits != "" })
 	switch {
 	case err != nil:
 		return report.Failed, err
 	case r.blocked():
 		return report.Blocked, nil
-	case r.awaitsOwner:
+	case awaiting >= 0:
+		r.awaitsOwner = true
+		r.result.Error = fmt.Sprintf("the source %q owns %s, and has not written it yet", r.steps[awaiting].awaits, r.steps[awaiting].name)
 		return report.Waiting, nil
 	}
 	if !r.mending {
@@ -180,6 +191,7 @@ func (r *run) blocked() bool {
 
 func (r *run) fail(err error) {
 	r.result.State = report.Failed
+	r.overtaken = r.overtaken || errors.Is(err, inventory.ErrOvertaken)
 	r.addError(err)
 }
 
@@ -190,8 +202,8 @@ func (r *run) addError(err error) {
 // finish settles the CRDs that left the source, and records the outcome.
 func (r *run) finish(ctx context.Context) {
 	r.finished = true
-	if r.inv != nil && !r.src.Suspend && r.target.err == nil {
-		limited, _, cancel := withDeadline(ctx, r.src, 0)
+	if r.inv != nil && !r.overtaken && !r.src.Suspend && r.target.err == nil {
+		limited, _, cancel := withDeadline(ctx, r.src.Timeout, 0)
 		if err := r.settleDeparted(limited); err != nil {
 			r.fail(withCause(limited, err))
 		}

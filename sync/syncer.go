@@ -11,6 +11,7 @@ import (
 	"fmt"
 	gosync "sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,8 @@ const (
 	crdsPerSource = 4
 	// This bounds the schemas in memory, however many sources are at work.
 	crdsAtOnce = 8
+	// Work that takes longer is waiting for something, and must not hold up other sources.
+	slotLease = 10 * time.Second
 )
 
 // Options configure a Syncer.
@@ -56,8 +59,9 @@ type Syncer struct {
 	slots   chan struct{}
 	dryRuns check.DryRuns
 
-	mu      gosync.Mutex
-	repairs map[string]repairHistory
+	mu           gosync.Mutex
+	repairs      map[string]repairHistory
+	observations map[string]observation
 }
 
 // New returns a Syncer. It makes no request.
@@ -71,12 +75,13 @@ func New(restConfig *rest.Config, opts Options) (*Syncer, error) {
 		return nil, err
 	}
 	return &Syncer{
-		opts:    opts,
-		host:    restConfig.Host,
-		client:  client,
-		store:   store,
-		slots:   make(chan struct{}, crdsAtOnce),
-		repairs: map[string]repairHistory{},
+		opts:         opts,
+		host:         restConfig.Host,
+		client:       client,
+		store:        store,
+		slots:        make(chan struct{}, crdsAtOnce),
+		repairs:      map[string]repairHistory{},
+		observations: map[string]observation{},
 	}, nil
 }
 
@@ -86,13 +91,15 @@ type snapshot struct {
 	crds          map[string]*cluster.Metadata
 }
 
-func (s *Syncer) look(ctx context.Context) (*snapshot, error) {
+func (s *Syncer) look(ctx context.Context, timeout time.Duration) (*snapshot, error) {
+	ctx, _, cancel := withDeadline(ctx, timeout, 0)
+	defer cancel()
 	version, err := s.client.ServerVersion(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("reaching the cluster: %w; check the kubeconfig and its context", err)
+		return nil, fmt.Errorf("reaching the cluster: %w; check the kubeconfig and its context", withCause(ctx, err))
 	}
 	crds, err := s.liveCRDs(ctx)
-	return &snapshot{serverVersion: version, crds: crds}, err
+	return &snapshot{serverVersion: version, crds: crds}, withCause(ctx, err)
 }
 
 func (s *Syncer) liveCRDs(ctx context.Context) (map[string]*cluster.Metadata, error) {
@@ -112,11 +119,16 @@ func (s *Syncer) liveCRDs(ctx context.Context) (map[string]*cluster.Metadata, er
 	return crds, nil
 }
 
-// withSlot runs work that holds a schema in memory.
-func (s *Syncer) withSlot(ctx context.Context, work func() error) error {
+// withSlot runs work that holds a schema in memory. A repair does not queue.
+func (r *run) withSlot(ctx context.Context, work func() error) error {
+	if r.repairing {
+		return work()
+	}
 	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
+	case r.slots <- struct{}{}:
+		release := gosync.OnceFunc(func() { <-r.slots })
+		defer release()
+		defer time.AfterFunc(slotLease, release).Stop()
 		return work()
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -30,6 +30,8 @@ type Target struct {
 	isNew  bool
 	took   time.Duration
 	member membership
+	// knew is the fingerprints of the revisions that the inventory had at the poll.
+	knew []string
 	// bundle is nil if the render was skipped.
 	bundle *source.Bundle
 	// render is nil if the source is out of reach.
@@ -59,7 +61,7 @@ func (t *Target) Ships(crd string) bool {
 // Poll resolves a source, and renders it unless its inventory already has the
 // result. It writes nothing to the cluster.
 func (s *Syncer) Poll(ctx context.Context, src config.Source) *Target {
-	now, err := s.look(ctx)
+	now, err := s.look(ctx, src.Timeout)
 	if err != nil {
 		return &Target{src: src, err: err}
 	}
@@ -96,7 +98,7 @@ func (s *Syncer) recall(ctx context.Context, src config.Source, live map[string]
 		t.err = err
 		return t, nil
 	}
-	t.err = errNotPolled
+	t.err, t.knew = errNotPolled, fingerprintsIn(inv)
 	addMarked(inv, live)
 	t.member.hasHistory = hasHistory(inv)
 	for name, entry := range inv.CRDs {
@@ -113,7 +115,7 @@ func (s *Syncer) recall(ctx context.Context, src config.Source, live map[string]
 
 func (s *Syncer) poll(ctx context.Context, src config.Source, now *snapshot) *Target {
 	started := time.Now()
-	ctx, _, cancel := withDeadline(ctx, src, 0)
+	ctx, _, cancel := withDeadline(ctx, src.Timeout, 0)
 	defer cancel()
 	t, inv := s.recall(ctx, src, now.crds)
 	if inv != nil && !src.Suspend {
@@ -159,6 +161,21 @@ func (s *Syncer) resolve(ctx context.Context, t *Target, inv *inventory.Inventor
 // isCurrent reports whether a revision is the Ready one, with no other partly written over it.
 func isCurrent(inv *inventory.Inventory, revision inventory.Revision) bool {
 	return inv.Ready.Fingerprint != "" && inv.Ready.Fingerprint == revision.Fingerprint && !isPartlyWritten(inv)
+}
+
+func fingerprintsIn(inv *inventory.Inventory) []string {
+	if inv.Attempt != nil {
+		return []string{inv.Ready.Fingerprint, inv.Attempt.Fingerprint}
+	}
+	return []string{inv.Ready.Fingerprint}
+}
+
+// outdatedBy reports whether another sync has come to some other revision since
+// the poll. That one may be newer, and without versions there is no telling.
+func (t *Target) outdatedBy(inv *inventory.Inventory) bool {
+	return t.err == nil && slices.ContainsFunc(fingerprintsIn(inv), func(fingerprint string) bool {
+		return fingerprint != "" && fingerprint != t.revision.Fingerprint && !slices.Contains(t.knew, fingerprint)
+	})
 }
 
 func isPartlyWritten(inv *inventory.Inventory) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -55,5 +56,7 @@ func readStatus(ctx context.Context, g *globalFlags) (report.Report, error) {
 	if err != nil {
 		return report.Report{}, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	return store.Status(ctx)
 }

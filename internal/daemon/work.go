@@ -60,9 +60,14 @@ func (s *scheduler) reconcile(t *tracked) {
 
 	started := time.Now()
 	s.busy.Add(1)
-	result := s.syncer.Reconcile(t.ctx, target, peers, turn)
+	result, overtaken := s.syncer.Reconcile(t.ctx, target, peers, turn)
 	last := s.busy.Add(-1) == 0
 	if t.ctx.Err() != nil {
+		return
+	}
+	if overtaken {
+		s.Log.Info("another sync has been at work; polling again", zap.String("source", t.src.Name))
+		s.polls.AddAfter(t.src.Name, firstBackoff)
 		return
 	}
 

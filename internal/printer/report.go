@@ -73,8 +73,8 @@ func (p *Printer) sources(r report.Report) {
 func (p *Printer) details(src report.Source) {
 	if src.Error != "" {
 		label := p.paint(red, "Error")
-		if src.State == report.Suspended {
-			label = p.paint(faint, "Skipped")
+		if src.State == report.Suspended || src.State == report.Waiting {
+			label = p.paint(yellow, "Reason")
 		}
 		p.printf("\n  %s\n", label)
 		p.paragraph(4, src.Error)

@@ -194,3 +194,16 @@ func TestDisownKeepsAllButOurMarks(t *testing.T) {
 	wantText(t, e.Expect(failed, "disown", "crds", "--inventory-namespace", e.Namespace).Stderr, `no source named "crds"`)
 	other.Source(done, "sync", file, "--adopt")
 }
+
+func TestMarksInTheSourceDoNotOverrideTheCluster(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget()
+	widget.Labels = map[string]string{"addonmanager.kubernetes.io/mode": "Reconcile"}
+	widget.Annotations = map[string]string{"crdsync.dev/prune": "enabled", "crdsync.dev/allow-delete": "true"}
+	syncCRDs(e, widget)
+	e.PatchCRD("person", widget.Name(), "metadata: {annotations: {crdsync.dev/prune: disabled}}")
+
+	wantNoFindings(e, syncCRDs(e, widget.WithFields("size", "colour")))
+	annotations := e.CRD(widget.Name()).Annotations
+	wantEqual(t, "prune and allow-delete", []string{annotations["crdsync.dev/prune"], annotations["crdsync.dev/allow-delete"]}, []string{"disabled", ""})
+}

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"os"
 	"testing"
 
@@ -95,4 +97,12 @@ func TestUnchangedChartIsNeitherDownloadedNorRendered(t *testing.T) {
 	written, err := os.ReadDir(cache)
 	e.Must(err)
 	wantEqual(t, "downloads, and files in an empty cache", []int{registry.Count("/blobs/"), len(written)}, []int{0, 0})
+}
+
+func TestTimeoutCoversAServerThatNeverAnswers(t *testing.T) {
+	e := harness.New(t)
+	silent := server.New(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	e.Kubeconfig = e.WriteFile("silent", fmt.Sprintf(
+		"{clusters: [{name: a, cluster: {server: %q}}], contexts: [{name: a, context: {cluster: a}}], current-context: a}", silent.BaseURL()))
+	wantText(t, e.Report(failed, "sync", ship(e, e.Widget()), "--timeout", "500ms").Error, "timed out after 500ms")
 }

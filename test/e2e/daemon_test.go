@@ -263,3 +263,37 @@ func TestDaemonMovesACRDThatOneSourceWouldPrune(t *testing.T) {
 	e.Eventually("the CRD has moved", func() bool { return len(e.Inventory("a").CRDs) == 1 && len(e.Inventory("b").CRDs) == 2 })
 	wantEqual(t, "UID", e.CRD(widget[0].Name()).UID, uid)
 }
+
+func TestDaemonDoesNotRollBackAnotherSync(t *testing.T) {
+	e := harness.New(t)
+	git := server.NewGit(t)
+	git.Commit(map[string]string{"crds.yaml": fixture.YAML(e.Widget())})
+	e.WriteConfig("interval: 1h\nsources: [{name: crds, git: {url: %s}}]", git.URL)
+	d := e.Start()
+	e.AwaitState("crds", report.Ready)
+
+	commit := git.Commit(map[string]string{"crds.yaml": fixture.YAML(e.Widget().WithFields("added", "size"))})
+	e.Run("sync") // The daemon may be the one to finish it.
+	e.Eventually("the daemon knows the commit", func() bool { return strings.Contains(d.Log(), commit) })
+	wantText(t, e.AwaitState("crds", report.Ready).Revision, commit)
+	wantEqual(t, "the CRD's generation", e.CRD(e.Widget().Name()).Generation, 2)
+}
+
+func TestObservingDaemonIsQuiet(t *testing.T) {
+	e := harness.New(t)
+	e.Create("helm", fixture.YAML(e.Widget()))
+	ship(e, e.Widget().WithFields("added", "size"), e.Kind("Gadget"))
+	e.WriteConfig("interval: 200ms\nsources: [{name: crds, observe: true, local: {path: crds.yaml}}]")
+	d := e.Start()
+	awaitEvent(e, "OutOfSync", "crds")
+	d.AwaitPolls("crds", 2)
+	for _, request := range e.Audit(func() { d.AwaitPolls("crds", 5) }) {
+		if request.IsWrite() || request.Resource == crdResource && request.Verb != "watch" {
+			t.Errorf("an idle observer sent %s", request)
+		}
+	}
+
+	e.Apply("helm", fixture.YAML(e.Widget().WithFields("size", "colour")))
+	e.Create("user", e.Widget().Object("v1", "one", "{colour: red}"))
+	finding(e, e.AwaitState("crds", report.Blocked), report.DataLoss)
+}

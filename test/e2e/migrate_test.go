@@ -186,3 +186,98 @@ func TestMigrationCopesWithObjectsThatChangeOrVanish(t *testing.T) {
 	wantEqual(t, "the changed spec", list.Items[0].Object["spec"], any(map[string]any{"size": "b"}))
 	wantMigrated(e, widget.Resource("v2"), &list.Items[0])
 }
+
+func TestDroppingAConversionWebhookConvertsFirst(t *testing.T) {
+	v1, v2 := fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Spec: fixture.Fields("length"), Storage: true}
+	unserved := fixture.Version{Name: "v1", Unserved: true}
+	for name, tc := range map[string]struct {
+		live, next []fixture.Version
+		stoppedBy  report.Code
+	}{
+		"with the version that objects are stored in": {nil, []fixture.Version{v2}, report.NeedsMigration},
+		"with a former storage version":               {[]fixture.Version{v1, v2}, []fixture.Version{v2}, report.NeedsMigration},
+		"while a former one is served":                {[]fixture.Version{v1, v2}, []fixture.Version{v1, v2}, report.DataLoss},
+		"while a former one cannot be listed":         {[]fixture.Version{unserved, v2}, []fixture.Version{unserved, v2}, report.NeedsMigration},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			hooked := e.Widget().With(v1, fixture.Version{Name: "v2", Spec: v2.Spec})
+			hooked.Conversion = newRenamingWebhook(t).conversion
+			syncCRDs(e, hooked)
+			before := e.Create("user", hooked.Object("v2", "one", "{length: long}"))
+			if tc.live != nil {
+				syncCRDs(e, hooked.With(tc.live...))
+			}
+			file := ship(e, e.Widget().With(tc.next...))
+
+			finding(e, wantBlocked(e, "sync", file), tc.stoppedBy)
+			e.Source(done, "sync", file, "--migrate")
+			wantEqual(t, "the webhook", e.CRD(hooked.Name()).Spec.Conversion.Webhook, nil)
+			wantMigrated(e, hooked.Resource("v2"), before)
+		})
+	}
+	t.Run("unless it does not know the new storage version", func(t *testing.T) {
+		e := harness.New(t)
+		hooked := e.Widget().With(v1)
+		hooked.Conversion = newRenamingWebhook(t).conversion
+		syncCRDs(e, hooked)
+		e.Create("user", hooked.Object("v1", "one", "{size: long}"))
+		e.Source(done, "sync", ship(e, hooked.With(unserved, v2)), "--allow", "VersionInUse")
+
+		v3 := fixture.Version{Name: "v3", Spec: v2.Spec}
+		finding(e, wantBlocked(e, "sync", ship(e, e.Widget().With(v3)), "--migrate"), report.Unverifiable, "keep the webhook")
+	})
+}
+
+func TestMigrationDoesNotSkipAnObjectWithoutANamespace(t *testing.T) {
+	e := harness.New(t)
+	syncCRDs(e, e.Widget())
+	// The 404 for the namespace then has the object's name.
+	name := e.Namespace + "-gone"
+	e.Create("user", "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
+	e.Create("user", e.Widget().Object("v1", name+", namespace: "+name, "{size: a}"))
+	namespaces := e.Core.CoreV1().Namespaces()
+	e.Must(namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
+	terminating, err := namespaces.Get(t.Context(), name, metav1.GetOptions{})
+	e.Must(err)
+	terminating.Spec.Finalizers = nil
+	_, err = namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{})
+	e.Must(err)
+
+	stopped := e.Source(failed, "sync", ship(e, e.Widget().With(fixture.Version{Name: "v2"})), "--migrate", "--allow", "VersionInUse")
+	wantText(t, stopped.Error, "namespace no longer exists")
+	wantEqual(t, "stored versions", storedVersions(e, e.Widget()), []string{"v1", "v2"})
+}
+
+func TestObjectsAreCheckedAgainAfterAMigration(t *testing.T) {
+	wide := fixture.Fields("size", "colour")
+	for name, migratingKind := range map[string]string{"of another CRD": "Gadget", "of the same CRD": "Widget"} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			widget := e.Widget().With(fixture.Version{Name: "v1", Spec: wide})
+			old := e.Kind(migratingKind).With(fixture.Version{Name: "v1", Spec: wide}, fixture.Version{Name: "v0", Spec: wide, Storage: true})
+			between := old.With(old.Versions[0], fixture.Version{Name: "v0", Spec: wide})
+			narrow := e.Widget()
+			narrow.Annotations = map[string]string{"crdsync.dev/wave": "1"}
+			if migratingKind == "Widget" {
+				syncCRDs(e, old)
+				syncCRDs(e, between)
+				ship(e, narrow)
+			} else {
+				syncCRDs(e, old, widget)
+				ship(e, e.Kind(migratingKind), narrow)
+			}
+			e.Create("user", widget.Object("v1", "one", "{size: a}"))
+
+			cmd := e.Command("sync", "crds.yaml", "--migrate", "--inventory-namespace", e.Namespace)
+			e.Must(cmd.Start())
+			e.AwaitState("crds", report.Progressing) // The checks are over, and the migration takes five seconds.
+			e.Patch("user", widget.Resource("v1"), e.Namespace, "one", "spec: {colour: red}")
+			_ = cmd.Wait()
+
+			wantEqual(t, "exit", cmd.ProcessState.ExitCode(), blocked)
+			finding(e, e.Inventory("crds").Report, report.DataLoss, "spec.colour")
+			wantEqual(t, "fields", specFields(e, widget.Name()), []string{"colour", "size"})
+		})
+	}
+}

@@ -101,3 +101,19 @@ func TestSourceRemovedFromTheConfigKeepsItsCRDs(t *testing.T) {
 	e.WriteFile("a.yaml", fixture.YAML(e.Kind("Alfa"), e.Widget()))
 	finding(e, wantBlocked(e, "sync"), report.NotAdopted, `the source "b"`)
 }
+
+func TestSharerIsReadyOnlyOnceTheOwnerHasWritten(t *testing.T) {
+	e := harness.New(t)
+	widget := []fixture.CRD{e.Widget()}
+	twoSources(e, -1, widget, widget)
+
+	waiting := e.Source(failed, "sync", "--source", "b")
+	wantEqual(t, "state without the owner", waiting.State, report.Waiting)
+	wantText(t, waiting.Error, `"a" owns `+widget[0].Name())
+	wantEqual(t, "states", states(e.Report(done, "sync")), []report.State{report.Ready, report.Ready})
+
+	t.Log("once both let go, plan and sync agree to prune it")
+	twoSources(e, -1, nil, nil)
+	wantEqual(t, "planned", actions(e.Report(done, "plan").Sources[0])[widget[0].Name()], report.Prune)
+	wantPruned(e, e.Report(done, "sync").Sources[0], widget[0])
+}

@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/merge"
+	"github.com/crdsync/crdsync/sync/internal/migrate"
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
@@ -23,8 +23,10 @@ type check func(context.Context, *Change) ([]report.Finding, error)
 var stages = [][]check{
 	{terminating, notAdopted, externallyManaged},
 	{nameConflict, downgrade, rejected},
-	{conversionUnavailable, unverifiable, dataLoss, invalidObjects, versionInUse, needsMigration, breakingChange},
+	objectChecks,
 }
+
+var objectChecks = []check{conversionUnavailable, unverifiable, dataLoss, invalidObjects, versionInUse, needsMigration, breakingChange}
 
 // Change is a write that crdsync intends, and all that the checks know of it.
 type Change struct {
@@ -53,6 +55,15 @@ type Change struct {
 
 // Run returns the findings of all checks, with the source's allow list applied.
 func Run(ctx context.Context, c *Change) ([]report.Finding, error) {
+	return run(ctx, c, stages...)
+}
+
+// Objects runs only the checks on live objects, which can change while the CRD does not.
+func Objects(ctx context.Context, c *Change) ([]report.Finding, error) {
+	return run(ctx, c, objectChecks)
+}
+
+func run(ctx context.Context, c *Change, stages ...[]check) ([]report.Finding, error) {
 	var findings []report.Finding
 	for _, stage := range stages {
 		for _, check := range stage {
@@ -90,7 +101,20 @@ func (c *Change) Retires() bool {
 }
 
 func (c *Change) trims() bool {
-	return c.Live != nil && len(crdspec.RemovedStored(c.Live, c.Next)) > 0
+	return len(c.Route().Stranded) > 0
+}
+
+// Route says which stored versions are in the way of the write.
+func (c *Change) Route() migrate.Route {
+	if c.Live == nil {
+		return migrate.Route{}
+	}
+	return migrate.RouteTo(c.Live, c.Next, c.Source.Migrate)
+}
+
+// Listed reports whether the findings rest on a list of the objects.
+func (c *Change) Listed() bool {
+	return c.scan != nil && c.scan.Listed
 }
 
 // objects lists the live objects once for all checks, and only if the change calls for it.
@@ -99,7 +123,7 @@ func (c *Change) objects(ctx context.Context) *scan.Result {
 		return &scan.Result{}
 	}
 	if c.scan == nil {
-		c.scan = scan.Run(ctx, c.Client, c.Live, c.Next)
+		c.scan = scan.Run(ctx, c.Client, c.Live, c.Next, c.Route().ConvertsFirst)
 	}
 	return c.scan
 }

@@ -15,7 +15,11 @@ import (
 )
 
 func conversionUnavailable(ctx context.Context, c *Change) ([]report.Finding, error) {
-	if c.Live == nil || !c.SpecChanges || !crdspec.HasWebhook(c.Next) || len(c.Next.Spec.Versions) == 1 && !c.trims() {
+	converting := c.Next
+	if c.trims() {
+		converting = c.Route().Bridge(c.Live, c.Next)
+	}
+	if c.Live == nil || !c.SpecChanges || !crdspec.HasWebhook(converting) || len(converting.Spec.Versions) == 1 {
 		return nil, nil
 	}
 	resource := crdspec.GroupResource(c.Live.Name)
@@ -32,7 +36,7 @@ func conversionUnavailable(ctx context.Context, c *Change) ([]report.Finding, er
 		return nil, nil
 	}
 
-	was, is := webhookOf(c.Live), webhookOf(c.Next)
+	was, is := webhookOf(c.Live), webhookOf(converting)
 	if was.url != is.url || was.service != is.service {
 		return c.checkService(ctx, is.service)
 	}

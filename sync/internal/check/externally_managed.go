@@ -11,6 +11,7 @@ import (
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/merge"
 )
 
 // These managers put their CRDs back when they change, so adopting one only starts a fight.
@@ -34,6 +35,7 @@ func externalManager(crd *crdspec.CRD) string {
 	for _, metadata := range []map[string]string{crd.Labels, crd.Annotations} {
 		for _, key := range slices.Sorted(maps.Keys(metadata)) {
 			switch {
+			case merge.OnlyWeSet(crd, key): // The source itself has the mark.
 			case key == "addonmanager.kubernetes.io/mode", strings.HasPrefix(key, "components.gke.io/"):
 				return fmt.Sprintf("the platform's add-on manager (it has %s)", key)
 			case key == "olm.managed" && metadata[key] != "false", strings.HasPrefix(key, "operators.coreos.com/"):

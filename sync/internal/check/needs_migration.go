@@ -14,10 +14,14 @@ func needsMigration(ctx context.Context, c *Change) ([]report.Finding, error) {
 	}
 	const wayOut = "Set migrate: true (--migrate) to rewrite them as %s."
 	objects, storage := c.objects(ctx), crdspec.Storage(c.Next)
-	if stored := crdspec.RemovedStored(c.Live, c.Next); len(stored) > 0 {
+	if route := c.Route(); len(route.Stranded) > 0 {
+		fate := "be removed"
+		if len(crdspec.RemovedStored(c.Live, c.Next)) == 0 {
+			fate = "lose its conversion webhook"
+		}
 		return c.foundIn(&objects.All, report.NeedsMigration,
-			"%s would be removed while it is in status.storedVersions, with %s. "+wayOut,
-			prose.List(stored, 5), prose.Count(objects.All.Count, "live object"), storage), nil
+			"%s would %s while it is in status.storedVersions, with %s. "+wayOut,
+			prose.List(route.Stranded, 5), fate, prose.Count(objects.All.Count, "live object"), storage), nil
 	}
 	return c.foundIn(&objects.NameRemoved, report.NeedsMigration,
 		"%s would be removed, and the managedFields of %s name it, which makes every server-side apply fail. "+wayOut,

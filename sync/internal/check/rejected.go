@@ -25,13 +25,17 @@ func rejected(ctx context.Context, c *Change) ([]report.Finding, error) {
 	// While a version is stored the server refuses to remove it, so it is shown the bridge.
 	probe := *c.Write
 	if c.trims() {
-		probe.Next = migrate.Bridge(c.Live, c.Next)
+		probe.Next = c.Route().Bridge(c.Live, c.Next)
 	}
 	patchType, body, err := probe.DryRunBody()
 	if err != nil {
 		return nil, err
 	}
-	if size := storedSize(probe.Next, len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
+	largest := c.Next
+	if c.trims() && migrate.NeedsBridge(c.Live, c.Next) {
+		largest = probe.Next
+	}
+	if size := storedSize(largest, len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
 		return c.found(report.Rejected,
 			"The CRD takes %s, and etcd stores at most %s. Remove descriptions or old versions, in the source or with patches.",
 			config.Size(size), config.Size(etcdLimit)), nil

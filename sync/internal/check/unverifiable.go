@@ -26,7 +26,7 @@ func (c *Change) cannotList(err error) []report.Finding {
 		cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))
 	if c.trims() {
 		return []report.Finding{Finding(report.Unverifiable, c.Live.Name,
-			"%s. No setting lifts this, because objects may still be stored as %s.", reason, prose.List(crdspec.RemovedStored(c.Live, c.Next), 5))}
+			"%s. No setting lifts this, because objects may still be stored as %s.", reason, prose.List(c.Route().Stranded, 5))}
 	}
 	return c.found(report.Unverifiable, "%s. Or go on unchecked with %s.", reason, c.allowing(report.Unverifiable))
 }

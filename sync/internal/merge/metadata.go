@@ -47,6 +47,9 @@ func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inve
 	m.annotations[inventory.OwnerAnnotation] = owner.ID()
 	maps.Copy(m.annotations, marks.KeepFromNeighbours(live.Annotations, rendered.Annotations))
 
+	if marks.PruneDisabled(live.Annotations) && !marks.PruneDisabled(m.annotations) {
+		delete(m.annotations, marks.Prune)
+	}
 	if managers.ours.Has(metadataPath(annotations, marks.Prune)) && marks.PruneDisabled(live.Annotations) ||
 		marks.AsksToBeKept(rendered) || adopting && marks.AsksToBeKept(live) {
 		m.annotations[marks.Prune] = marks.Disabled
@@ -93,6 +96,15 @@ func (m appliedMetadata) ownedBy(fields *fieldpath.Set) bool {
 
 func survivesAdoption(key string) bool {
 	return marks.IsOwnership(key) || key == marks.Prune || key == marks.AllowDelete
+}
+
+// OnlyWeSet reports whether a label or annotation of a CRD is crdsync's alone.
+func OnlyWeSet(crd metav1.Object, key string) bool {
+	if !slices.ContainsFunc(crd.GetManagedFields(), isOurs) {
+		return false
+	}
+	m, err := readManagers(crd.GetManagedFields())
+	return err == nil && (m.onlyWeOwn(metadataPath(labels, key)) || m.onlyWeOwn(metadataPath(annotations, key)))
 }
 
 // Fingerprint digests the labels and annotations that crdsync owns on a CRD.

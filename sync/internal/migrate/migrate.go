@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/client-go/util/retry"
@@ -27,24 +26,12 @@ const (
 // ErrChanged means that the CRD changed under the migration, which therefore proves nothing.
 var ErrChanged = errors.New("the CRD changed during the migration, so nothing was trimmed")
 
-// Bridge returns next plus the live versions that it removes, none of them for
-// storage. The server accepts that while objects are still stored in those.
-func Bridge(live, next *crdspec.CRD) *crdspec.CRD {
-	bridge := *next
-	bridge.Spec.Versions = slices.Clone(next.Spec.Versions)
-	for _, name := range crdspec.Removed(live, next) {
-		version := *crdspec.Version(live, name)
-		version.Storage = false
-		bridge.Spec.Versions = append(bridge.Spec.Versions, version)
-	}
-	return &bridge
-}
-
 // Migration clears the way from a live CRD, whose storage version is already
 // the final one, to a CRD without some of its versions.
 type Migration struct {
 	Client     *cluster.Client
 	Live, Next *crdspec.CRD
+	Route      Route
 	// MayRewrite is false if the migration has to stop at the first object.
 	MayRewrite bool
 	// Progress is told how many objects a pass has been through.
@@ -86,7 +73,7 @@ func (m *Migration) trim(ctx context.Context) error {
 			return err
 		case crd == nil || crd.UID != m.Live.UID || crd.Generation != m.Live.Generation:
 			return ErrChanged
-		case len(crdspec.RemovedStored(crd, m.Next)) == 0:
+		case len(m.Route.Stranded) == 0:
 			return nil
 		}
 		return m.Client.SetStoredVersions(ctx, crd, crdspec.Storage(crd))

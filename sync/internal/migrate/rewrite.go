@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -122,8 +123,10 @@ func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructure
 		return err
 	})
 	switch {
-	case err == nil, isGone(err, name):
+	case err == nil, isGone(err, r.resource, name):
 		return changed, nil
+	case isGone(err, corev1.Resource("namespaces"), namespace):
+		return false, errors.New("its namespace no longer exists; create that again, and then delete the object or keep it")
 	case apierrors.IsConflict(err):
 		return true, nil // Too busy to catch; the next pass tries again.
 	}
@@ -146,9 +149,13 @@ func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured)
 	return err == nil && resourceVersion != patch.ResourceVersion, err
 }
 
-// isGone tells a deleted object from a version that is not served, which is a 404 too.
-func isGone(err error, name string) bool {
+// isGone reports whether just this object was not found. A version that is not
+// served is a 404 too, and so is a missing namespace.
+func isGone(err error, resource schema.GroupResource, name string) bool {
 	var status *apierrors.StatusError
-	return apierrors.IsNotFound(err) && errors.As(err, &status) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name && !apierrors.IsUnexpectedServerError(err)
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Group == resource.Group && details.Kind == resource.Resource && details.Name == name
 }

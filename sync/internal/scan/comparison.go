@@ -23,7 +23,7 @@ type comparison struct {
 // comparisonsFor returns the ways in which an object meets a schema that could
 // affect it. A write is pruned by the version that it goes through, and again
 // by the storage version.
-func comparisonsFor(live, next *crdspec.CRD) []*comparison {
+func comparisonsFor(live, next *crdspec.CRD, convertsFirst bool) []*comparison {
 	before, after := schemasOf(live), schemasOf(next)
 	var stored []*versionSchema
 	for _, version := range live.Status.StoredVersions {
@@ -50,14 +50,14 @@ func comparisonsFor(live, next *crdspec.CRD) []*comparison {
 		case crdspec.Version(live, version.Name) == nil || !version.Served && !holdsData:
 		case crdspec.Serves(live, version.Name):
 			add(version.Name, version.Name)
-		case holdsData && differs(live, version.Name, next, version.Name):
+		case holdsData && !convertsFirst && differs(live, version.Name, next, version.Name):
 			for _, from := range readable {
 				add(from, version.Name)
 			}
 		}
 	}
 	// What a webhook makes of an object cannot be known here.
-	if crdspec.HasWebhook(next) {
+	if crdspec.HasWebhook(next) || convertsFirst {
 		return comparisons
 	}
 	rewritesAll := storage != crdspec.Storage(live) || crdspec.HasWebhook(live) || len(crdspec.Removed(live, next)) > 0

@@ -5,11 +5,13 @@ package scan
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
@@ -31,25 +33,30 @@ type Result struct {
 	InUse map[string]*Usage
 	// NameRemoved counts the objects whose managedFields name a removed version.
 	NameRemoved Tally
-	// All counts the objects. It is zero if the change gave no reason to list them.
+	// Listed is false if the change gave no reason to list the objects.
+	Listed bool
+	// All counts them.
 	All Tally
 	// Err says why a list failed. The rest is then incomplete.
 	Err error
 }
 
 // Run lists the objects, if and only if the change could affect any.
-func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD) *Result {
+// convertsFirst says that the live webhook will rewrite them all beforehand.
+func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, convertsFirst bool) *Result {
 	result := &Result{InUse: map[string]*Usage{}}
 	for _, version := range crdspec.Served(live) {
 		if !crdspec.Serves(next, version) {
 			result.InUse[version] = &Usage{}
 		}
 	}
-	comparisons := comparisonsFor(live, next)
+	comparisons := comparisonsFor(live, next, convertsFirst)
 	removed := crdspec.Removed(live, next)
-	if len(comparisons) == 0 && len(removed) == 0 && len(result.InUse) == 0 {
+	unseen := unseenVersions(live, next, convertsFirst)
+	if len(comparisons)+len(removed)+len(result.InUse)+len(unseen) == 0 && !convertsFirst {
 		return result
 	}
+	result.Listed = true
 	versions := listVersions(live, comparisons)
 	if len(versions) == 0 {
 		result.Err = ErrNothingServed
@@ -76,7 +83,20 @@ func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD) *
 			break
 		}
 	}
+	if result.Err == nil && result.All.Count > 0 && len(unseen) > 0 {
+		result.Err = fmt.Errorf("they may be stored as %s, which is not served, and the webhook that converts from there goes; "+
+			"keep the webhook until that version is migrated away", prose.List(unseen, 5))
+	}
 	return result
+}
+
+// unseenVersions returns the stored versions whose objects will be read without
+// a webhook, and can only be seen through it today.
+func unseenVersions(live, next *crdspec.CRD, convertsFirst bool) []string {
+	if !crdspec.HasWebhook(live) || crdspec.HasWebhook(next) || convertsFirst {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), func(v string) bool { return crdspec.Serves(live, v) })
 }
 
 // ReadableVersions returns the versions that show all that is stored: each
