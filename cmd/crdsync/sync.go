@@ -63,7 +63,7 @@ func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []str
 		DerivedNames: len(args) == 1 && !cmd.Flags().Changed("name"),
 	})
 	if err != nil {
-		return report.Report{Error: err.Error()}, nil //nolint:nilerr // The report carries it.
+		return report.Report{Error: err.Error()}, nil
 	}
 	return do(syncer, cmd.Context(), cfg.Sources, selected.names...), nil
 }

@@ -85,7 +85,7 @@ func TestOversizedSourcesLeaveTheOthersAlone(t *testing.T) {
 		e.WriteFile(name+"/templates/crd.yaml", template+"\n"+fixture.YAML(e.Kind("Never")))
 	}
 	chart("endless", "{{ range until 100000 }}{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}{{ end }}")
-	chart("greedy", `{{ $s := "x" }}{{ range until 64 }}{{ $s = print $s $s }}{{ end }}`)
+	chart("greedy", `{{ repeat 2000000000 "x" | len }}`)
 	aliases := fixture.YAML(e.Kind("Never")) + "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
@@ -93,7 +93,7 @@ func TestOversizedSourcesLeaveTheOthersAlone(t *testing.T) {
 	e.WriteFile("aliases.yaml", aliases)
 	e.WriteFile("bomb.tgz", string(server.TarGz(t, map[string]string{"crds.yaml": strings.Repeat("\n", 32<<20)})))
 	ship(e, e.Widget())
-	e.WriteConfig(`limits: {renderTime: 15s, unpacked: 16Mi}
+	e.WriteConfig(`limits: {renderTime: 15s, renderMemory: 128Mi, unpacked: 16Mi}
 sources:
   - {name: endless, local: {path: endless}}
   - {name: greedy, local: {path: greedy}}
