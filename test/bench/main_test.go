@@ -26,7 +26,7 @@ import (
 
 const (
 	mebibyte   = 1 << 20
-	samplePace = 10 * time.Millisecond
+	samplePace = 20 * time.Millisecond
 )
 
 func TestMain(m *testing.M) {

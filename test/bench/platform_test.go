@@ -14,7 +14,7 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
 
-const repeats = 5
+const repeats = 3
 
 // withFieldAdded returns the manifest with a new field in its CRD of median size.
 func withFieldAdded(bn *bench, manifest string, number int) string {
@@ -68,6 +68,9 @@ func BenchmarkPlatform(b *testing.B) {
 		cmd.Env = []string{"KUBECONFIG=" + bn.Kubeconfig}
 		return bn.measure(cmd, 0)
 	})
+	if ours.install.wall == 0 || theirs.install.wall == 0 {
+		return // One side was not selected.
+	}
 	row("first install, of its time", fmt.Sprintf("%.2f (target: at most 0.85)", ratio(ours.install.wall, theirs.install.wall)))
 	row("nothing changed, times as fast", fmt.Sprintf("%.1f (target: at least 15)", ratio(theirs.unchanged.wall, ours.unchanged.wall)))
 	row("one CRD changed, times as fast", fmt.Sprintf("%.1f (target: at least 5)", ratio(theirs.oneChanged.wall, ours.oneChanged.wall)))

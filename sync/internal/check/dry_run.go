@@ -26,7 +26,12 @@ func (c *Change) dryRun(ctx context.Context, patchType types.PatchType, body []b
 		c.Reused = true
 		return nil
 	}
-	err := c.Client.DryRun(ctx, c.Next.Name, patchType, body)
+	var err error
+	if c.Live == nil {
+		err = c.Client.DryRunCreate(ctx, c.Next)
+	} else {
+		err = c.Client.DryRun(ctx, c.Next.Name, patchType, body)
+	}
 	if err == nil {
 		c.DryRuns.passed.Store(c.Next.Name, digest)
 	}

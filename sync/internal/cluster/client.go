@@ -19,7 +19,8 @@ import (
 type Client struct {
 	*kube.Discovery
 
-	crds apiextensionsclient.CustomResourceDefinitionInterface
+	crds    apiextensionsclient.CustomResourceDefinitionInterface
+	crdREST rest.Interface
 	// crdMetadata gets only metadata back, also from a write. A schema can be a megabyte.
 	crdMetadata metadata.ResourceInterface
 	objects     rest.Interface
@@ -61,6 +62,7 @@ func newClient(config *rest.Config) (*Client, error) {
 	return &Client{
 		Discovery:   discovery,
 		crds:        crds.CustomResourceDefinitions(),
+		crdREST:     crds.RESTClient(),
 		crdMetadata: meta.Resource(crdspec.Resource),
 		objects:     objects,
 		endpoints:   endpoints,

@@ -64,6 +64,19 @@ func (c *Client) DryRun(ctx context.Context, name string, patchType types.PatchT
 	return err
 }
 
+// DryRunCreate is DryRun for a new CRD. The server would parse an apply as
+// YAML, which costs it several times as much as this protobuf.
+func (c *Client) DryRunCreate(ctx context.Context, crd *crdspec.CRD) error {
+	err := c.crdREST.Post().Resource(crdspec.Resource.Resource).
+		Param("dryRun", metav1.DryRunAll).Param("fieldManager", inventory.FieldManager).
+		SetHeader("Accept", "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").
+		Body(crd).Do(ctx).Error()
+	if apierrors.IsAlreadyExists(err) {
+		return apierrors.NewConflict(crdspec.Resource.GroupResource(), crd.Name, err)
+	}
+	return err
+}
+
 // MetadataPatch changes parts of an object's metadata. A nil value removes a key.
 type MetadataPatch struct {
 	Labels        map[string]*string          `json:"labels,omitempty"`
