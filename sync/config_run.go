@@ -14,7 +14,9 @@ import (
 )
 
 const (
-	sourcesAtOnce = 8
+	pollsAtOnce = 8
+	// Most of these are waiting for the server; crdsAtOnce bounds the work.
+	syncsAtOnce = 32
 	// A source that was not asked for is polled only to learn what it ships.
 	bystanderTimeout = 30 * time.Second
 )
@@ -72,7 +74,7 @@ func (s *Syncer) pollAll(ctx context.Context, sources []source.Member, selected 
 				indexes = append(indexes, i)
 			}
 		}
-		err := each(indexes, sourcesAtOnce, func(i int) error {
+		err := each(indexes, pollsAtOnce, func(i int) error {
 			targets[i] = poll(sources[i].Source).As(sources[i])
 			return nil
 		})
@@ -102,7 +104,7 @@ func (s *Syncer) runWaves(ctx context.Context, runs []*run, live map[string]*clu
 		if err != nil || len(runs) == 0 {
 			return
 		}
-		err = each(runs, sourcesAtOnce, func(r *run) error {
+		err = each(runs, syncsAtOnce, func(r *run) error {
 			r.live = live
 			work(r)
 			return nil

@@ -25,6 +25,7 @@ type Client struct {
 	crdMetadata metadata.ResourceInterface
 	objects     rest.Interface
 	endpoints   discoveryclient.EndpointSlicesGetter
+	aggregated  aggregatedCache
 }
 
 // New returns a Client. It makes no request.
@@ -66,5 +67,6 @@ func newClient(config *rest.Config) (*Client, error) {
 		crdMetadata: meta.Resource(crdspec.Resource),
 		objects:     objects,
 		endpoints:   endpoints,
+		aggregated:  aggregatedCache{turn: make(chan struct{}, 1)},
 	}, nil
 }

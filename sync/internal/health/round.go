@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -20,6 +21,7 @@ import (
 // round is one look at the server. CRDs of a group share its documents.
 type round struct {
 	client *cluster.Client
+	began  time.Time
 
 	resources     map[schema.GroupVersion][]metav1.APIResource
 	aggregated    sets.Set[schema.GroupVersionResource]
@@ -94,7 +96,7 @@ func (r *round) discover(ctx context.Context, resource schema.GroupVersionResour
 func (r *round) inAggregated(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
 	if r.aggregated == nil {
 		var err error
-		if r.aggregated, r.hasAggregated, err = r.client.Aggregated(ctx); err != nil {
+		if r.aggregated, r.hasAggregated, err = r.client.AggregatedSince(ctx, r.began); err != nil {
 			return false, err
 		}
 	}

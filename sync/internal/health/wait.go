@@ -34,10 +34,10 @@ func Wait(ctx context.Context, client *cluster.Client, crds []*Expectation, prog
 	})
 	diagnosed := time.Now()
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
-		r := round{client: client}
-		var late []*Expectation
-		for _, e := range pending {
-			lacks, err := r.lacks(ctx, e)
+		r := round{client: client, began: time.Now()}
+		// All are needed, so there is no use in asking past the first that is late.
+		for ; len(pending) > 0; pending = pending[1:] {
+			lacks, err := r.lacks(ctx, pending[0])
 			if ctx.Err() != nil {
 				return timedOut(ctx, pending)
 			}
@@ -45,11 +45,10 @@ func Wait(ctx context.Context, client *cluster.Client, crds []*Expectation, prog
 			if err != nil {
 				lacks = err.Error()
 			}
-			if e.lacks = lacks; lacks != "" {
-				late = append(late, e)
+			if pending[0].lacks = lacks; lacks != "" {
+				break
 			}
 		}
-		pending = late
 		progress(len(crds) - len(pending))
 		if len(pending) == 0 {
 			return nil
