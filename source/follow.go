@@ -97,7 +97,7 @@ func newFollowedPart(content *Revision, part follow.Part, src config.Source, own
 	base.Inputs, base.resolved = fmt.Sprint(content.Inputs, part.Directory), &resolved{&trimmed, content.resolved.env, settings{}}
 
 	theirs := settings{
-		ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values,
+		ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values, SecretValues: part.SecretValues,
 		ChartValuesFiles: part.ValuesFiles, IgnoreMissingValuesFiles: part.IgnoreMissingValuesFiles,
 		Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
 	}

@@ -247,14 +247,23 @@ func TestNeighbourWrites(t *testing.T) {
 }
 
 func TestFollowedSecretValuesStayHidden(t *testing.T) {
-	const private = "correct-horse"
+	for _, private := range []string{"correct-horse", "zq!", "90817263"} {
+		t.Run(private, func(t *testing.T) { wantHidden(t, private) })
+	}
+}
+
+func wantHidden(t *testing.T, private string) {
+	t.Helper()
 	charts := server.NewChartRepo(t)
 	content := echoChart("1.0.0", "olds")
-	content["templates/fail.yaml"] = "{{ if .Values.fail }}{{ fail .Values.password }}{{ end }}\n" + crd("others")
+	content["templates/fail.yaml"] = "{{ if .Values.fail }}{{ fail (toJson .Values.password) }}{{ end }}\n" + crd("others")
+	content["charts/sub/Chart.yaml"] = "{apiVersion: v2, name: sub, version: 1.0.0}"
 	charts.Add(server.Chart(t, "shop", "1.0.0", content))
 	for name, c := range map[string]struct{ from, text, err string }{
 		"after a success":            {"", "password: " + private, ""},
-		"when a template quotes one": {"", "{fail: true, password: " + private + "}", "fail.yaml"},
+		"when a template quotes one": {"", "{fail: true, password: " + private + "}", "shop/templates/fail.yaml:1"},
+		"when one is a key":          {"", "{fail: true, password: {" + private + ": x}}", "shop/templates/fail.yaml:1"},
+		"when Helm quotes one":       {"", "sub: '" + private + "'", "from a Secret"},
 		"when they do not parse":     {"", "password: *" + private, "Secret ns/values"},
 		"when --set refuses one":     {"targetPath: password", "a," + private, "Secret ns/values"},
 	} {
@@ -278,4 +287,12 @@ func TestFollowedSecretValuesStayHidden(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestValuesFromAConfigMapKeepHelmsMessage(t *testing.T) {
+	charts := server.NewChartRepo(t)
+	charts.Add(server.Chart(t, "shop", "1.0.0", files{"templates/a.yaml": `{{ fail "set a size" }}` + crd("others")}))
+	l, src := following(t, byRelease, strings.ReplaceAll(chartRepo, "CHARTS", charts.URL), coreObject("ConfigMap", "values", "data: {values.yaml: 'a: b'}"),
+		releaseAt("1.0.0", "valuesFrom: [{kind: ConfigMap, name: values}, {kind: Secret, name: none, optional: true}]"))
+	wantFailure(t, l, src, "set a size")
 }

@@ -94,7 +94,7 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 	result, err := newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
 		Root: tree.Root, Path: tree.Path, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
 		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
-		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values,
+		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues,
 		Include: s.Include, Exclude: s.Exclude, Patches: s.Patches, RemoteBases: s.RemoteBases,
 	})
 	if errors.Is(err, ErrNoCRDs) {

@@ -53,6 +53,7 @@ type settings struct {
 	ChartValuesFiles         []string
 	IgnoreMissingValuesFiles bool
 	Values                   map[string]any
+	SecretValues             bool
 
 	Include, Exclude []string
 	Patches          []config.Patch

@@ -29,6 +29,8 @@ type Part struct {
 	Origin                 Origin
 	ReleaseName, Namespace string
 	Values                 map[string]any
+	// SecretValues says that some of Values came from a Secret.
+	SecretValues bool
 	// ValuesFiles are in the source, and take the place of the chart's values.yaml.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool

@@ -122,17 +122,18 @@ func TestFailingTemplates(t *testing.T) {
 		many[fmt.Sprintf("templates/%d.yaml", i)] = required
 	}
 	scenarios{
-		"one without a CRD is left out":     {files: showing(`{{ include "name" . }}`).with(files{"templates/b.yaml": `{{ define "name" }}kept{{ end }}` + required, "templates/c.yaml": "{{ .Values.no.such }}", "templates/NOTES.txt": `{{ fail "x" }}`}), crds: "widget", has: title("kept")},
-		"so is one in an aliased subchart":  {files: base.with(chart("c", "dependencies: [{name: s, version: 1.x, alias: a}, {name: s, version: 1.x, alias: b}]")).with(chart("s").with(files{"templates/x.yaml": required}).under("charts/s")), crds: "gadget"},
-		"so are many":                       {files: many, crds: "widget"},
-		"one with a CRD fails":              {files: base.with(showing(required)), fails: []string{"c/templates/a.yaml:18:", "set a password"}},
-		"so does one that includes a CRD":   {files: base.with(files{"templates/_h.tpl": `{{ define "a" }}{{ template "b" . }}{{ end }}{{ define "b" }}` + widget + "{{ end }}", "templates/a.yaml": required + `{{ include "a" . }}`}), fails: []string{"set a password"}},
-		"even by a computed name":           {files: base.with(files{"templates/_h.tpl": `{{ define "ab" }}` + widget + "{{ end }}", "templates/a.yaml": required + `{{ include (print "a" "b") . }}`}), fails: []string{"set a password"}},
-		"so does one that reads a CRD":      {files: base.with(files{"files/a.yaml": widget, "templates/a.yaml": required + `{{ .Files.Get "files/a.yaml" }}`}), fails: []string{"set a password"}},
-		"so does one with a CRD in a value": {files: base.with(files{"templates/a.yaml": required + `{{ range .Values.extra }}{{ . }}{{ end }}`}), req: Request{Values: values{"extra": []any{widget}}}, fails: []string{"set a password"}},
-		"with no CRD left it is shown":      {files: chart("c").with(files{"templates/a.yaml": required}), fails: []string{"c/templates/a.yaml:1:", "set a password"}},
-		"one that does not parse fails":     {files: base.with(files{"templates/a.yaml": "\n{{ end }}"}), fails: []string{"c/templates/a.yaml:2"}},
-		"an error does not quote values":    {files: showing("{{ tpl .Values.password . }}"), req: Request{Values: values{"password": "hunter2\"{{"}}, fails: []string{"templates/a.yaml"}, lacks: []string{"hunter2"}},
+		"one without a CRD is left out":      {files: showing(`{{ include "name" . }}`).with(files{"templates/b.yaml": `{{ define "name" }}kept{{ end }}` + required, "templates/c.yaml": "{{ .Values.no.such }}", "templates/NOTES.txt": `{{ fail "x" }}`}), crds: "widget", has: title("kept")},
+		"so is one in an aliased subchart":   {files: base.with(chart("c", "dependencies: [{name: s, version: 1.x, alias: a}, {name: s, version: 1.x, alias: b}]")).with(chart("s").with(files{"templates/x.yaml": required}).under("charts/s")), crds: "gadget"},
+		"so are many":                        {files: many, crds: "widget"},
+		"one with a CRD fails":               {files: base.with(showing(required)), fails: []string{"c/templates/a.yaml:18:", "set a password"}},
+		"so does one that includes a CRD":    {files: base.with(files{"templates/_h.tpl": `{{ define "a" }}{{ template "b" . }}{{ end }}{{ define "b" }}` + widget + "{{ end }}", "templates/a.yaml": required + `{{ include "a" . }}`}), fails: []string{"set a password"}},
+		"even by a computed name":            {files: base.with(files{"templates/_h.tpl": `{{ define "ab" }}` + widget + "{{ end }}", "templates/a.yaml": required + `{{ include (print "a" "b") . }}`}), fails: []string{"set a password"}},
+		"so does one that reads a CRD":       {files: base.with(files{"files/a.yaml": widget, "templates/a.yaml": required + `{{ .Files.Get "files/a.yaml" }}`}), fails: []string{"set a password"}},
+		"so does one with a CRD in a value":  {files: base.with(files{"templates/a.yaml": required + `{{ range .Values.extra }}{{ . }}{{ end }}`}), req: Request{Values: values{"extra": []any{widget}}}, fails: []string{"set a password"}},
+		"with no CRD left it is shown":       {files: chart("c").with(files{"templates/a.yaml": required}), fails: []string{"c/templates/a.yaml:1:", "set a password"}},
+		"one that does not parse fails":      {files: base.with(files{"templates/a.yaml": "\n{{ end }}"}), fails: []string{"c/templates/a.yaml:2"}},
+		"a subchart's values are not quoted": {files: base.with(chart("c", "dependencies: [{name: s, version: 1.x}]")).with(chart("s").under("charts/s")), req: Request{Values: values{"s": "hunter2"}}, fails: []string{"type mismatch on s"}, lacks: []string{"hunter2"}},
+		"an error does not quote values":     {files: showing("{{ tpl .Values.password . }}"), req: Request{Values: values{"password": "hunter2\"{{"}}, fails: []string{"templates/a.yaml"}, lacks: []string{"hunter2"}},
 	}.run(t)
 }
 

@@ -95,7 +95,7 @@ func (j *job) chart(c *collector) error {
 	if err != nil {
 		return err
 	}
-	release := helm.Release{Name: j.ReleaseName, Namespace: j.Namespace, KubeVersion: j.KubeVersion, Values: values}
+	release := helm.Release{Name: j.ReleaseName, Namespace: j.Namespace, KubeVersion: j.KubeVersion, Values: values, SecretValues: j.SecretValues}
 	output, err := j.helm().Render(j.source, j.name, release)
 	if err != nil {
 		return err

@@ -37,6 +37,8 @@ type Request struct {
 	ChartValuesFiles         []string
 	IgnoreMissingValuesFiles bool
 	Values                   map[string]any
+	// SecretValues cuts Helm's errors down to a template's file and line.
+	SecretValues bool
 
 	Include, Exclude []string
 	Patches          []config.Patch

@@ -33,6 +33,8 @@ type Release struct {
 	// APIVersions are added to the built-in ones.
 	APIVersions []string
 	Values      map[string]any
+	// SecretValues says that some of Values came from a Secret.
+	SecretValues bool
 }
 
 // Output is what `helm template --include-crds` would print.
@@ -100,10 +102,11 @@ func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared
 	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, caps.KubeVersion.Version) {
 		return nil, fmt.Errorf("the chart %s requires Kubernetes %s, not %s; use another version of it", c.Name(), wanted, caps.KubeVersion.Version)
 	}
+	p := &prepared{chart: c, origins: l.origins, release: release, capabilities: caps}
 	if err := chartutil.ProcessDependenciesWithMerge(c, release.Values); err != nil {
-		return nil, fmt.Errorf("the values of %s: %w", c.Name(), err)
+		return nil, fmt.Errorf("the values of %s: %w", c.Name(), p.conceal(err))
 	}
-	return &prepared{chart: c, origins: l.origins, release: release, capabilities: caps}, nil
+	return p, nil
 }
 
 // execute runs the templates on a new copy of the values, which they can change.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,9 @@ const shortestSecret = 6
 // conceal takes the user's values out of an error, since `tpl` and `fail` can
 // quote them. Words that the chart's templates have too are no secret.
 func (p *prepared) conceal(err error) error {
+	if p.release.SecretValues {
+		return p.placeOf(err)
+	}
 	message, texts := err.Error(), textsIn(p.release.Values)
 	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
 	for _, text := range texts {
@@ -74,6 +78,18 @@ func (p *prepared) conceal(err error) error {
 		}
 	}
 	return errors.New(message)
+}
+
+var failedLine = regexp.MustCompile(`^(?:(?:execution|parse) error at \(|template: )([^:)]+):(\d+)`)
+
+// placeOf keeps only where an error arose. A template can shorten or encode a
+// value before it quotes it, so no search of the message would be sure to find it.
+func (p *prepared) placeOf(err error) error {
+	place := "the chart " + p.chart.Name()
+	if match := failedLine.FindStringSubmatch(err.Error()); match != nil && templatesOf(p.chart)[match[1]].file != nil {
+		place = match[1] + ":" + match[2]
+	}
+	return fmt.Errorf("%s fails, and Helm's message is left out because it may quote a value from a Secret; run helm template with the release's values to see it", place)
 }
 
 func (p *prepared) mentions(text string) bool {
