@@ -78,3 +78,24 @@ entries:
 	}
 	wantFailure(t, l, at("0.1.0"), "as its index says")
 }
+
+// Packaging turns subcharts from archives into folders, which the parent's patterns would match.
+func TestHelmignoreAppliesOnlyToAChartThatIsNotPackaged(t *testing.T) {
+	content := files{
+		"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", ".helmignore": "extra/", "crds/crd.yaml": crd("apples"),
+		"charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}", "charts/sub/crds/extra/crd.yaml": crd("pears"),
+	}
+	packed := server.Chart(t, "shop", "1.0.0", content)
+	charts, registry, repo := server.NewChartRepo(t), server.NewRegistry(t), server.NewGit(t)
+	charts.Add(packed)
+	registry.PushChart("charts/shop", "1.0.0", packed)
+	repo.Commit(files{"shop.tgz": string(packed)})
+	l := newLoader(t)
+	for _, src := range []config.Source{
+		inRepository(charts, ""), inRegistry(registry, ""), onDisk(file(t, "shop.tgz", string(packed))), {Git: &config.Git{URL: repo.URL, Path: "shop.tgz"}},
+	} {
+		wantCRDs(t, l, src, "apples", "pears")
+	}
+	wantCRDs(t, l, onDisk(folder(t, content)), "apples")
+	wantCRDs(t, l, onDisk(folder(t, under("only", content))), "apples")
+}

@@ -20,6 +20,8 @@ type Tree struct {
 	Root string
 	// Path is the file or folder to render, relative to Root and with slashes.
 	Path string
+	// Packaged says that Path is the one folder of an archive, as a packaged chart is.
+	Packaged bool
 }
 
 // Unpack writes out a downloaded file and finds inner in it. An archive that
@@ -34,11 +36,14 @@ func Unpack(ctx context.Context, file *os.File, name, inner string, into archive
 		if inner != "." {
 			return Tree{}, fmt.Errorf("%s is not a tar or zip archive, so it has no path %q; remove path", name, inner)
 		}
-		return Tree{into.Dir, single}, nil
+		return Tree{Root: into.Dir, Path: single}, nil
 	}
 	root := into.Dir
 	if top, _ := os.ReadDir(root); len(top) == 1 && top[0].IsDir() {
 		wrapper := filepath.Join(root, top[0].Name())
+		if inner == "." {
+			return Tree{Root: wrapper, Path: inner, Packaged: true}, nil
+		}
 		first, _, _ := strings.Cut(inner, "/")
 		if _, err := os.Lstat(filepath.Join(wrapper, inner)); err == nil || first != top[0].Name() {
 			root = wrapper
@@ -62,7 +67,7 @@ func Find(ctx context.Context, root, inner string, into archive.Folder) (Tree, e
 	}
 	defer file.Close()
 	if !archive.Is(file) {
-		return Tree{root, inner}, nil
+		return Tree{Root: root, Path: inner}, nil
 	}
 	into.Dir += "-" // A sibling that is as much this revision's as the folder is.
 	return Unpack(ctx, file, inner, "", into)

@@ -90,7 +90,7 @@ func TestHelmignoreSparesThePackagedChart(t *testing.T) {
 	packaged := chart("c").with(files{".helmignore": "crds/"}).with(chart("s").with(files{"crds/a.yaml": widget}).under("charts/s"))
 	remote := map[Need]files{{ChartRepo: repo, Chart: "c", Version: "1.2.3"}: packaged}
 	scenarios{
-		"as the source":        {files: packaged.under("c"), crds: "widget"},
+		"as the source":        {files: packaged, req: Request{Packaged: true}, crds: "widget"},
 		"as an archive":        {files: files{"c.tgz": packaged.packed()}, req: Request{Path: "c.tgz"}, crds: "widget"},
 		"as a dependency":      {files: chart("top", "dependencies: [{name: c, version: 1.2.3, repository: '"+repo+"'}]"), remote: remote, crds: "widget"},
 		"as one of helmCharts": {files: kustomization("helmCharts: [{name: c, version: 1.2.3, includeCRDs: true, repo: '" + repo + "'}]"), remote: remote, crds: "widget"},

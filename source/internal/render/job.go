@@ -22,8 +22,6 @@ type job struct {
 	remote  *remote
 	// name is Path as a name in source.
 	name string
-	// unpacked says that the source is the content of a packaged chart.
-	unpacked bool
 }
 
 func renderHere(req Request, fetch func(Need) (string, error)) (*Result, error) {
@@ -80,14 +78,14 @@ func (j *job) choose() (func(*collector) error, error) {
 	}
 	names, err := j.source.List(j.name)
 	if len(names) == 1 && helm.IsChart(j.source, path.Join(j.name, names[0])) {
-		j.name, j.unpacked = path.Join(j.name, names[0]), j.name == "."
+		j.name, j.Packaged = path.Join(j.name, names[0]), false
 		return j.chart, nil
 	}
 	return j.manifests, err
 }
 
 func (j *job) helm() helm.Renderer {
-	return helm.Renderer{Limits: j.Limits, Unpacked: j.unpacked, FetchChart: j.remote.chart}
+	return helm.Renderer{Limits: j.Limits, Unpacked: j.Packaged, FetchChart: j.remote.chart}
 }
 
 func (j *job) chart(c *collector) error {

@@ -29,6 +29,8 @@ type Request struct {
 	// an archive or a folder with only that folder in it; a kustomization; a
 	// folder of manifests; or one manifest of any name.
 	Path string
+	// Packaged says that a chart at Path was unpacked from its archive.
+	Packaged bool
 
 	ReleaseName, Namespace string
 	// KubeVersion is like v1.34.3. The default is DefaultKubeVersion.
