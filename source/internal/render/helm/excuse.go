@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 
 	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
 
 // Each failure costs a run of the whole chart. After this many, every
@@ -20,7 +21,9 @@ const maxSingleExcuses = 8
 var (
 	failedTemplate = regexp.MustCompile(`^(?:execution error (?:at|in) \(|template: )([^:)]+)`)
 	crdType        = regexp.MustCompile(`kind["']?\s*:?\s*["']?CustomResourceDefinition\b|apiVersion["']?\s*:\s*["']?apiextensions\.k8s\.io/`)
-	namedInclude   = regexp.MustCompile(`\b(?:include|template)\s+"([^"]+)"`)
+	// All templates share the values, so one can switch on the CRDs of another.
+	changesValues = regexp.MustCompile(`\b(?:set|unset|mergeOverwrite|mustMergeOverwrite) (?:\$?\.Values\b|[$.] "Values")`)
+	namedInclude  = regexp.MustCompile(`\b(?:include|template)\s+"([^"]+)"`)
 )
 
 // executeWithout runs the chart again without the templates that fail, as on
@@ -96,7 +99,8 @@ func (p *prepared) newReach() (*reach, error) {
 func filesWithCRDs(c *chart.Chart) []*chart.File {
 	var found []*chart.File
 	for _, f := range c.Files {
-		if !strings.HasPrefix(f.Name, "crds/") && path.Ext(f.Name) != ".md" && crd.InText(f.Data) {
+		isStatic := strings.HasPrefix(f.Name, "crds/") && tree.IsManifest(f.Name)
+		if !isStatic && path.Ext(f.Name) != ".md" && crd.InText(f.Data) {
 			found = append(found, f)
 		}
 	}
@@ -127,6 +131,9 @@ func (r *reach) findInValues(value any) (found bool) {
 }
 
 func (r *reach) mayEmitCRD(name string) bool {
+	if slices.ContainsFunc(r.bodies[name], changesValues.MatchString) {
+		return true
+	}
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
 		body := strings.Join(r.bodies[queue[0]], "\n")
