@@ -78,6 +78,7 @@ func TestCharts(t *testing.T) {
 		"a library chart is refused":         {files: chart("c", "type: library"), fails: []string{"library chart"}},
 		"a file over Helm's cap is read":     {files: chart("c").with(files{"crds/a.yaml": large}), crds: "widget"},
 		"so it is in a packaged subchart":    {files: chart("c").with(files{"charts/s.tgz": chart("s").with(files{"crds/a.yaml": large}).packed()}), crds: "widget"},
+		"a marker may lose its line break":   {files: chart("c").with(files{"templates/a.yaml": "---\n{{- if true -}}\n" + widget + "---\n{{- end -}}\n" + gadget}), crds: "gadget widget"},
 		"a broken file in crds/ fails":       {files: showing("x").with(files{"crds/b.yaml": gadget + "\tx"}), fails: []string{"crds/b.yaml: line 1"}},
 		"a template's broken CRD fails":      {files: showing("'"), fails: []string{"the output of templates/a.yaml: line 18"}},
 		"a template's other output need not": {files: showing("x").with(files{"templates/b.yaml": configMap + "data: ["}), crds: "widget"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -80,10 +81,22 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 	templates := templatesOf(p.chart)
 	for _, name := range slices.Sorted(maps.Keys(rendered)) {
 		if !strings.HasSuffix(name, "NOTES.txt") {
-			output.Files = append(output.Files, File{Name: p.origins[templates[name].file], Text: []byte(rendered[name])})
+			output.Files = append(output.Files, File{Name: p.origins[templates[name].file], Text: separateMarkers(rendered[name])})
 		}
 	}
 	return output, nil
+}
+
+var joinedMarker = regexp.MustCompile(`\n---([^-\s])`)
+
+// separateMarkers restores the line break that {{- takes from after a ---.
+// Helm cuts a template's output there all the same.
+func separateMarkers(output string) []byte {
+	text := append([]byte{'\n'}, output...)
+	if joinedMarker.Match(text) {
+		text = joinedMarker.ReplaceAll(text, []byte("\n---\n$1"))
+	}
+	return text[1:]
 }
 
 func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared, error) {
