@@ -31,6 +31,7 @@ func TestKustomizations(t *testing.T) {
 			"c/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nlabels: [{pairs: {a: b}}]",
 		})},
 		"a missing resource is named":   {files: base.with(kustomization("resources: [a.yml]")), fails: []string{"kustomization.yaml", `did you mean "a.yaml"`}},
+		"two entries run into one fail": {files: kustomization("resources:\n- ../../a\n - ../../b").under("x/y").with(kustomization("resources: [a.yaml]").with(files{"a.yaml": widget}).under("b")), req: Request{Path: "x/y"}, fails: []string{"ambiguous"}},
 		"a missing patch is named":      {files: base.with(kustomization("patches: [{path: p.yaml}]")), fails: []string{"p.yaml is not in the source"}},
 		"an unknown key is named":       {files: kustomization("resource: [a.yaml]"), fails: []string{"kustomization.yaml", `"resource"`}},
 		"a repeated key has its line":   {files: base.with(files{"a.yaml": widget + "kind: X"}), fails: []string{"a.yaml: line 18"}},

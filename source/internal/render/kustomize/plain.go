@@ -2,6 +2,7 @@ package kustomize
 
 import (
 	"path"
+	"strings"
 
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
@@ -37,7 +38,8 @@ func (l *lister) add(name string) bool {
 	l.seen[resolved] = true
 	resources := l.onlyResources(resolved)
 	for _, resource := range resources {
-		if entry, _ := resource.(string); entry == "" || isRemote(entry) || !l.add(join(resolved, entry)) {
+		// A wrong indent joins two entries with a space, and cleaning that path can drop the first.
+		if entry, _ := resource.(string); entry == "" || strings.Contains(entry, " ..") || isRemote(entry) || !l.add(join(resolved, entry)) {
 			return false
 		}
 	}
