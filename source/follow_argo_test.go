@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/test/server"
 )
 
 // synced returns an Application whose status is for its spec.
@@ -123,4 +124,13 @@ func TestFollowedInputsIgnoreCommitsThatLeaveTheValuesAlone(t *testing.T) {
 	equal(t, "the revision", same.ID+same.Inputs, before.ID+before.Inputs)
 	h.git.Commit(files{"env/a.yaml": "a: changed"})
 	wantCRDs(t, l, src, "olds", "xchangedbc")
+}
+
+func TestAFileThatArgoCDReadsIsKeptUnderItsOtherNames(t *testing.T) {
+	repo := server.NewGit(t)
+	commit := repo.Commit(files{
+		"crds/top.yaml": crd("tops"), "crds/v1/crd.yaml": crd("apples"), "crds/v2/crd.yaml": crd("pears"), "crds/latest": server.Link("v2"),
+	})
+	l, src := following(t, byApp, unsynced("repoURL: '"+repo.URL+"', targetRevision: '"+commit+"', path: crds, directory: {recurse: true, include: '{top.yaml,v2/*}'}"))
+	wantCRDs(t, l, src, "pears", "tops")
 }

@@ -118,7 +118,7 @@ func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []
 	if errors.Join(errInclude, errExclude) != nil {
 		return nil, errors.New("directory.include or directory.exclude is not a glob")
 	}
-	var linked []string
+	kept := map[string]bool{}
 	err = source.Walk(dir, maxFiles, func(entry tree.Entry) error {
 		inner := strings.TrimPrefix(entry.Name, dir+"/")
 		read := (d.Recurse || !strings.Contains(inner, "/")) && (d.Include == "" || include.Match(inner)) && !exclude.Match(inner)
@@ -129,13 +129,18 @@ func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []
 		case !read || isMarkedToSkip(source, entry.Name):
 			names = append(names, entry.Name)
 		default:
-			if target, _, _ := source.Resolve(entry.Name); target != entry.Name { // The walk has resolved it once.
-				linked = append(linked, target)
-			}
+			target, _, _ := source.Resolve(entry.Name) // The walk has resolved it once.
+			kept[target], kept[placeOf(source, entry.Name)] = true, true
 		}
 		return nil //nolint:nilerr // The render reports a link that cannot be followed.
 	})
-	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(linked, name) }), err
+	return slices.DeleteFunc(names, func(name string) bool { return kept[placeOf(source, name)] }), err
+}
+
+// placeOf returns what removing a name would remove: a link to a folder gives its files a second name.
+func placeOf(source *tree.Tree, name string) string {
+	dir, _, _ := source.Resolve(path.Dir(name)) // The walk has been there.
+	return path.Join(dir, path.Base(name))
 }
 
 func isMarkedToSkip(source *tree.Tree, name string) bool {
