@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -62,8 +63,9 @@ func (n *needs) run(ctx context.Context, req render.Request) (*render.Result, er
 		if n.slow == nil {
 			return result, err
 		}
-		if <-n.slow.done; n.slow.err != nil {
-			return nil, n.slow.err
+		// The render judges a failure: a URL that is no repository may be a file.
+		if <-n.slow.done; ctx.Err() != nil {
+			return nil, cmp.Or(n.slow.err, context.Cause(ctx))
 		}
 	}
 }
