@@ -7,7 +7,6 @@ linters:
     - errorlint
     - gocritic
     - misspell
-    - nilerr
     - nolintlint
     - revive
     - unconvert

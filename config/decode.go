@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -128,7 +129,15 @@ func hintForKey(key string, fields []keyField) string {
 	for i, field := range fields {
 		keys[i] = field.key
 	}
-	return suggest.DidYouMean(key, keys)
+	if slices.Contains(keys, "releaseNamespace") {
+		switch strings.ToLower(key) {
+		case "namespace":
+			return `; did you mean "releaseNamespace"?`
+		case "url", "version", "chart", "ref", "path", "digest":
+			return "; it belongs under the locator, as in helm: {url, chart, version}"
+		}
+	}
+	return cmp.Or(suggest.DidYouMean(key, keys), fmt.Sprintf("; the nearest valid key is %q", suggest.Nearest(key, keys)))
 }
 
 // decodeList also takes a lone value as a list of one.

@@ -118,7 +118,7 @@ func (r *run) forget(name string, ready bool) {
 
 func (r *run) retain(name, reason string) {
 	r.result.CRDs = append(r.result.CRDs, report.CRD{Name: name, Action: report.Retain})
-	r.result.Findings = append(r.result.Findings, check.Finding(report.Retained, name, "The CRD left the source and stays: %s.", reason))
+	r.result.Findings = append(r.result.Findings, check.Finding(report.Retained, name, "The CRD is not in this revision, and stays: %s.", reason))
 }
 
 // restoreDeleteGuard cleans up after a run that was killed in the middle of a delete.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +19,8 @@ import (
 var (
 	sshLocation = regexp.MustCompile(`^(ssh://|[\w.-]+@[\w.-]+:)`)
 	extensions  = regexp.MustCompile(`(?i)(\.(git|ya?ml|json|tgz|tar|gz|zip))+$`)
+	chartLike   = regexp.MustCompile(`^[\w-]+(/[\w-]+)?$`)
+	onlyVersion = regexp.MustCompile(`^v?\d+(\.\d+)+$`)
 	notInLabel  = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
@@ -51,11 +55,14 @@ func (f locatorFlags) apply(src *config.Source, location string) error {
 		src.HTTP = &config.HTTP{URL: location, Version: f.version, SHA256: f.sha256, Path: f.path}
 		name, _, _ = strings.Cut(strings.ReplaceAll(location, "{version}", ""), "?")
 	default:
-		kind, takes = "a local path (a chart's name needs --repo)", []string{"path"}
+		kind, takes = "a local path", []string{"path"}
 		src.Local = &config.Local{Path: location, Inner: f.path}
 		absolute, err := filepath.Abs(location)
 		if err != nil {
 			return err
+		}
+		if _, err := os.Stat(absolute); errors.Is(err, fs.ErrNotExist) && chartLike.MatchString(location) {
+			return fmt.Errorf("there is no file or folder %q; a chart's name needs --repo with its repository's URL", location)
 		}
 		name = cmp.Or(source.ChartName(absolute), filepath.ToSlash(absolute))
 	}
@@ -94,7 +101,11 @@ func (f locatorFlags) oci(location string) (*config.OCI, error) {
 // nameFrom makes a DNS label of the last part of a path or URL.
 func nameFrom(location string) string {
 	location = strings.TrimRight(location, "/")
-	name := extensions.ReplaceAllString(location[strings.LastIndexAny(location, "/:")+1:], "")
+	last := strings.LastIndexAny(location, "/:") + 1
+	name := extensions.ReplaceAllString(location[last:], "")
+	if onlyVersion.MatchString(name) && last > 0 {
+		return nameFrom(location[:last-1]) // Or each version would be a source of its own.
+	}
 	name = strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
 	return strings.TrimRight(name[:min(len(name), 63)], "-")
 }

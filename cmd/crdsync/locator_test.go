@@ -24,7 +24,8 @@ func TestLocator(t *testing.T) {
 		"https://example.com/repo":             {locatorFlags{ref: "main"}, config.Source{Name: "repo", Git: &config.Git{URL: "https://example.com/repo", Ref: "main"}}},
 		"https://example.com/crds-{version}.tar.gz?key=1": {locatorFlags{version: "1.0"},
 			config.Source{Name: "crds", HTTP: &config.HTTP{URL: "https://example.com/crds-{version}.tar.gz?key=1", Version: "1.0"}}},
-		"./deploy/My CRDs.YAML": {want: config.Source{Name: "my-crds", Local: &config.Local{Path: "./deploy/My CRDs.YAML"}}},
+		"./widgets/v1.2.0.tar.gz": {want: config.Source{Name: "widgets", Local: &config.Local{Path: "./widgets/v1.2.0.tar.gz"}}},
+		"./deploy/My CRDs.YAML":   {want: config.Source{Name: "my-crds", Local: &config.Local{Path: "./deploy/My CRDs.YAML"}}},
 	} {
 		var got config.Source
 		if err := tc.flags.apply(&got, location); err != nil {

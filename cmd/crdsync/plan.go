@@ -23,7 +23,7 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
   crdsync plan
 
   # A chart, with the values that Helm gets
-  crdsync plan keda --repo https://kedacore.github.io/charts --version 2.2.0 -n keda -f values.yaml
+  crdsync plan keda --repo https://kedacore.github.io/charts --version 2.20.2 -n keda -f values.yaml
 
   # In a pipeline: exit 2 if there are changes
   crdsync plan -c clusters/prod.yaml --detailed-exitcode -o json`,

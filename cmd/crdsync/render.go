@@ -32,6 +32,10 @@ It needs a cluster only for follow and for Secrets.`,
 	output := addFormat(cmd, "yaml", "json")
 	kubeVersion := addKubeVersion(cmd)
 	selected.addFlags(cmd)
+	// Accepted, so that a sync's command line works here too.
+	for _, name := range []string{"adopt", "migrate", "allow", "prune", "prune-after", "prune-limit", "observe", "suspend"} {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg, err := selected.load(cmd, g, args)
 		if err != nil {

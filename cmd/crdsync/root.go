@@ -30,8 +30,8 @@ func newRootCommand() *cobra.Command {
 		Use:   "crdsync",
 		Short: "Keep a cluster's CRDs in sync with their charts and repositories, without losing an object",
 		Example: `  # See what upgrading a chart's CRDs would do, then do it
-  crdsync plan keda --repo https://kedacore.github.io/charts --version 2.2.0 --adopt
-  crdsync sync keda --repo https://kedacore.github.io/charts --version 2.2.0 --adopt
+  crdsync plan keda --repo https://kedacore.github.io/charts --version 2.20.2 --adopt
+  crdsync sync keda --repo https://kedacore.github.io/charts --version 2.20.2 --adopt
 
   # Keep every source of crdsync.yaml in sync
   crdsync run`,

@@ -27,7 +27,7 @@ Progressing. A later attempt that is Blocked or Failed does not hold it up.
 
 At the time-out it exits 3 if the source is Blocked, and else 1.`,
 		Example: `  # In an init container, a PreSync Job or a pipeline
-  crdsync wait keda --version 2.2.0 --timeout 5m
+  crdsync wait keda --version 2.20.2 --timeout 5m
   crdsync wait gateway-api --version '>=1.2'`,
 		Args: oneName,
 	}
@@ -63,7 +63,11 @@ func waitForSource(cmd *cobra.Command, store *inventory.Store, name, version str
 		if err != nil {
 			obstacle = err.Error()
 		} else if state, obstacle = inv.Report.State, obstacleTo(inv, version); obstacle == "" {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), printer.Inert(strings.TrimSpace(name+" "+inv.Ready.Version)), "is Ready.")
+			outcome := "is Ready."
+			if state != report.Ready {
+				outcome = fmt.Sprintf("was made Ready; the source is now %s.", state)
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), printer.Inert(strings.TrimSpace(name+" "+inv.Ready.Version)+" "+outcome))
 			return err
 		}
 		if !time.Now().Before(end) {

@@ -19,8 +19,11 @@ func (p *Printer) Diff(changes []schemadiff.Change) {
 			p.printf("%s\n", p.paint(bold, c.CRD))
 		}
 		mark := p.paint(faint, "~")
-		if c.Breaking {
+		switch {
+		case c.Breaking:
 			mark = p.paint(red, "!")
+		case c.Type == schemadiff.CRDAdded, c.Type == schemadiff.VersionAdded, c.Type == schemadiff.FieldAdded:
+			mark = p.paint(green, "+")
 		}
 		line := strings.Join(strings.Fields(strings.Join([]string{c.Version, string(c.Type), c.Path}, " ")), " ")
 		if c.Detail != "" {

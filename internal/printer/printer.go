@@ -92,7 +92,10 @@ func (p *Printer) paragraph(indent int, text string) {
 	line := ""
 	for _, word := range strings.Fields(text) {
 		word = Inert(word)
-		if p.width > 0 && line != "" && indent+len(line)+1+len(word) > min(p.width, 120) {
+		// A flag stays with its value, to be copied.
+		last := line[strings.LastIndex(line, " ")+1:]
+		afterFlag := strings.HasPrefix(last, "(--") && !strings.Contains(last, ")")
+		if p.width > 0 && line != "" && !afterFlag && indent+len(line)+1+len(word) > min(p.width, 120) {
 			p.printf("%s%s\n", margin, line)
 			line = ""
 		}

@@ -12,9 +12,10 @@ import (
 )
 
 func TestPlan(t *testing.T) {
-	foreign := report.Finding{Code: report.NotAdopted, Blocking: true, Message: "Adopt it."}
+	foreign := report.Finding{Code: report.NotAdopted, Blocking: true}
 	a, b := foreign, foreign
 	a.CRD, b.CRD = "a.example.com", "b.example.com"
+	a.Message, b.Message = "Adopt "+a.CRD+".", "Adopt "+b.CRD+"."
 	var out strings.Builder
 	New(&out).Plan(report.Report{Sources: []report.Source{
 		{Name: "one", Version: "1.0.0", State: report.Blocked, CRDs: []report.CRD{
@@ -30,7 +31,7 @@ func TestPlan(t *testing.T) {
   Blocked: NotAdopted
     a.example.com
     b.example.com
-    Adopt it.
+    Adopt CRD_NAME.
 
   Note: BreakingChange
     a.example.com

@@ -91,7 +91,7 @@ func (p *Printer) Findings(findings []report.Finding) {
 	var order []text
 	alike := map[text][]report.Finding{}
 	for _, f := range findings {
-		key := text{f.Code, f.Message}
+		key := text{f.Code, withoutName(f)}
 		if alike[key] == nil {
 			order = append(order, key)
 		}
@@ -126,7 +126,18 @@ func (p *Printer) finding(alike []report.Finding) {
 			p.paragraph(6, "objects: "+objects)
 		}
 	}
+	if len(alike) > 1 {
+		f.Message = withoutName(f)
+	}
 	p.paragraph(4, f.Message)
+}
+
+// withoutName lets messages that differ only in their CRD be said once.
+func withoutName(f report.Finding) string {
+	if f.CRD == "" {
+		return f.Message
+	}
+	return strings.ReplaceAll(f.Message, f.CRD, "CRD_NAME")
 }
 
 func countActions(sources []report.Source, states ...report.State) map[report.Action]int {

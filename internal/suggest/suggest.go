@@ -24,10 +24,16 @@ func Nearest(word string, candidates []string) string {
 	return nearest
 }
 
-// DidYouMean returns a clause to append to an error, or "" without candidates.
+// DidYouMean returns a clause to append to an error, or "" if no candidate is close.
 func DidYouMean(word string, candidates []string) string {
-	if nearest := Nearest(word, candidates); nearest != "" {
+	if nearest := Nearest(word, candidates); isClose(word, nearest) {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
 	return ""
+}
+
+func isClose(word, candidate string) bool {
+	word, candidate = strings.ToLower(word[:min(len(word), longestWord)]), strings.ToLower(candidate)
+	return candidate != "" && (strings.Contains(candidate, word) || strings.Contains(word, candidate) ||
+		levenshtein.ComputeDistance(word, candidate) <= max(2, len(word)/2))
 }

@@ -29,6 +29,7 @@ func TestBadUsageFailsAndSaysWhy(t *testing.T) {
 			"cannot be allowed":             {"sync", file, "--allow", "Rejected"},
 			"--set password does not parse": {"render", file, "--set", "password=a,b"},
 			"choose one of text, json":      {"status", "-o", "yaml"},
+			"needs --repo":                  {"plan", "keda"},
 			"--old-version":                 {"diff", file},
 			"name it with -c":               {"plan", "-c", "absent.yaml"},
 		} {
@@ -74,7 +75,7 @@ func TestDiff(t *testing.T) {
 		return e.Expect(exit, append([]string{"diff", "widgets", "--repo", repo.URL, "--old-version", before, "--new-version", after}, flags...)...).Stdout
 	}
 
-	wantText(t, diff(done, "1.0.0", "1.1.0"), "~ v1 FieldAdded spec.colour", "1 change, 0 breaking.")
+	wantText(t, diff(done, "1.0.0", "1.1.0"), "+ v1 FieldAdded spec.colour", "1 change, 0 breaking.")
 	wantText(t, diff(blocked, "1.1.0", "2.0.0", "-o", "markdown"), "| `"+e.Widget().Name()+"` | `v1` | `spec.size` | FieldRemoved |")
 	var printed map[string][]map[string]any
 	e.Must(json.Unmarshal([]byte(diff(blocked, "1.1.0", "2.0.0", "-o", "json")), &printed))
@@ -82,7 +83,7 @@ func TestDiff(t *testing.T) {
 		{"crd": e.Widget().Name(), "version": "v1", "path": "spec.size", "type": "FieldRemoved", "breaking": true, "detail": ""},
 	})
 	wantText(t, diff(done, "1.0.0", "1.0.0", "-o", "json"), `"changes": []`)
-	wantText(t, e.Expect(blocked, "diff", "widgets", ship(e, e.Kind("Gadget")), "--repo", repo.URL, "--old-version", "1.0.0").Stdout, "~ CRDAdded", "! CRDRemoved")
+	wantText(t, e.Expect(blocked, "diff", "widgets", ship(e, e.Kind("Gadget")), "--repo", repo.URL, "--old-version", "1.0.0").Stdout, "+ CRDAdded", "! CRDRemoved")
 }
 
 func TestUnchangedChartIsNeitherDownloadedNorRendered(t *testing.T) {

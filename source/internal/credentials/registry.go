@@ -97,7 +97,7 @@ func helmLogin(host string) (Login, error) {
 	path := cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json"))
 	file, err := os.Open(path)
 	if err != nil {
-		return Login{}, nil //nolint:nilerr // Helm has saved no login that this user may read.
+		return Login{}, nil // Helm has saved no login that this user may read.
 	}
 	defer file.Close()
 	saved, err := dockerconfig.LoadFromReader(file)

@@ -132,7 +132,7 @@ func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []
 			target, _, _ := source.Resolve(entry.Name) // The walk has resolved it once.
 			kept[target], kept[placeOf(source, entry.Name)] = true, true
 		}
-		return nil //nolint:nilerr // The render reports a link that cannot be followed.
+		return nil // The render reports a link that cannot be followed.
 	})
 	return slices.DeleteFunc(names, func(name string) bool { return kept[placeOf(source, name)] }), err
 }

@@ -96,7 +96,7 @@ func (s *selection) include(ctx context.Context, name string) error {
 		reached = path.Join(reached, part)
 		info, err := os.Lstat(s.absolute(reached))
 		if err != nil || part == ".git" {
-			return nil //nolint:nilerr // See above.
+			return nil
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
 			continue

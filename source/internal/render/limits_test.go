@@ -94,7 +94,7 @@ func TestLimits(t *testing.T) {
 		"they share the limit on files":          {files: heavy, req: Request{Limits: config.Limits{Files: 10}}, fails: []string{"limits.files"}},
 		"they cannot nest without end":           {files: archives(20, nil), fails: []string{"nested deeper"}},
 		"a template that never ends is ended":    {files: showing(endless), req: Request{Limits: config.Limits{RenderTime: 500 * time.Millisecond}}, fails: []string{"500ms", "limits.renderTime"}},
-		"one that includes itself is ended":      {files: showing(`{{ include "c/templates/a.yaml" . }}`), fails: []string{"nested reference"}},
+		"one that includes itself is ended":      {files: showing(`{{ include "c/templates/a.yaml" . }}`), req: Request{Limits: config.Limits{RenderMemory: 2 << 30}}, fails: []string{"nested reference"}},
 		"a template may use much memory":         {files: showing(`{{ repeat 100000000 "x" | len }}`), crds: "widget", has: title("100000000")},
 		"but no more than the limit":             {files: showing(`{{ repeat 200000000 "x" | sha256sum }}`), req: Request{Limits: config.Limits{RenderMemory: 128 << 20}}, fails: []string{"128 MiB", "limits.renderMemory"}},
 		"a template cannot read the environment": {files: showing(`{{ env "HOME" }}`), fails: []string{`"env" not defined`}},

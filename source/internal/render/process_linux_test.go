@@ -36,7 +36,7 @@ func init() {
 	_, err := Run(context.Background(), o.request())
 	var usage syscall.Rusage
 	must(0, syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage))
-	must(0, json.NewEncoder(os.Stdout).Encode(outcome{Error: fmt.Sprint(err), PeakMiB: int64(usage.Maxrss) >> 10}))
+	must(0, json.NewEncoder(os.Stdout).Encode(outcome{Error: fmt.Sprint(err), PeakMiB: usage.Maxrss >> 10}))
 	os.Exit(0)
 }
 

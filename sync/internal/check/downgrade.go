@@ -26,7 +26,7 @@ func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
 	if reason == "" {
 		return nil, nil
 	}
-	return c.found(report.Downgrade, "%s. Move the source forward, or go back on purpose with allow: [Downgrade] (--allow Downgrade).", reason), nil
+	return c.found(report.Downgrade, "%s. Move the source forward to match, or go back on purpose with allow: [Downgrade] (--allow Downgrade).", reason), nil
 }
 
 func olderSource(c *Change) string {

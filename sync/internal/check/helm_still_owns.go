@@ -15,6 +15,6 @@ func HelmStillOwns(crd metav1.Object) []report.Finding {
 	}
 	return []report.Finding{Finding(report.HelmStillOwns, crd.GetName(),
 		"The Helm release %s can still revert the CRD, and helm uninstall would delete it with its objects. "+
-			"First upgrade the release with its CRDs switched off. Then remove its claim: kubectl annotate crd %s %s- %s-",
+			"First upgrade the release with its CRDs switched off. Only once helm get manifest shows none, remove its claim: kubectl annotate crd %s %s- %s-",
 		release, crd.GetName(), marks.HelmReleaseName, marks.HelmReleaseNamespace)}
 }

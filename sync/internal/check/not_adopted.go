@@ -28,7 +28,7 @@ func notAdopted(_ context.Context, c *Change) ([]report.Finding, error) {
 	}
 
 	glob := c.Exclusion()
-	takeOver := fmt.Sprintf("take it over with adopt: [%q] (--adopt)", glob)
+	takeOver := fmt.Sprintf("take it over with adopt: [%q] (--adopt='%[1]s')", glob)
 	if elsewhere {
 		takeOver = fmt.Sprintf("release it first: crdsync disown %s --inventory-namespace %s", owner.Source, owner.Namespace)
 	}

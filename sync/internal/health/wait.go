@@ -79,7 +79,7 @@ func diagnose(ctx context.Context, client *cluster.Client, e *Expectation) error
 	crd, err := client.Get(ctx, e.name)
 	switch {
 	case err != nil:
-		return nil //nolint:nilerr // The wait outlasts a failed read.
+		return nil // The wait outlasts a failed read.
 	case crd == nil || crd.DeletionTimestamp != nil:
 		return errors.New("it was deleted before it became usable; sync again")
 	case !e.describes(crd):

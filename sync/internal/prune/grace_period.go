@@ -11,5 +11,5 @@ func gracePeriod(_ context.Context, c *Candidate) string {
 	if !c.Now.Before(due) {
 		return ""
 	}
-	return fmt.Sprintf("it has not been gone for pruneAfter (%s) until %s", c.Source.PruneAfter, due.UTC().Format(time.RFC3339))
+	return fmt.Sprintf("pruneAfter (%s) runs until %s", c.Source.PruneAfter, due.UTC().Format(time.RFC3339))
 }
