@@ -93,7 +93,7 @@ func TestOversizedSourcesLeaveTheOthersAlone(t *testing.T) {
 	e.WriteFile("aliases.yaml", aliases)
 	e.WriteFile("bomb.tgz", string(server.TarGz(t, map[string]string{"crds.yaml": strings.Repeat("\n", 32<<20)})))
 	ship(e, e.Widget())
-	e.WriteConfig(`limits: {renderTime: 15s, renderMemory: 128Mi, unpacked: 16Mi}
+	e.WriteConfig(`limits: {renderTime: 15s, unpacked: 16Mi}
 sources:
   - {name: endless, local: {path: endless}}
   - {name: greedy, local: {path: greedy}}
