@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 
 // cost is what one process took.
 type cost struct {
-	wall, cpu time.Duration
+	wall, cpu, serverCPU time.Duration
 	// peak is the most memory resident at once, in the process and its children together.
 	peak     int64
 	requests int
@@ -103,6 +103,7 @@ func (bn *bench) measure(cmd *exec.Cmd, exit int) (c cost) {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	bn.bytes.Store(0)
+	serverBefore := bn.serverCPU()
 	c.requests = len(bn.Audit(func() {
 		started := time.Now()
 		bn.Must(cmd.Start())
@@ -110,6 +111,7 @@ func (bn *bench) measure(cmd *exec.Cmd, exit int) (c cost) {
 		_ = cmd.Wait() // The status is checked below.
 		c.wall, c.peak = time.Since(started), peak()
 	}))
+	c.serverCPU = bn.serverCPU() - serverBefore
 	if cmd.ProcessState.ExitCode() != exit {
 		bn.Fatalf("%s: %s\n%s", cmd, cmd.ProcessState, &output)
 	}
@@ -119,20 +121,22 @@ func (bn *bench) measure(cmd *exec.Cmd, exit int) (c cost) {
 
 // awaitIdleServer keeps the work that one run leaves the server out of the next one's time.
 func (bn *bench) awaitIdleServer() {
-	pattern := regexp.MustCompile(`(?m)^process_cpu_seconds_total (\S+)`)
-	cpu := func() float64 {
-		metrics, err := bn.Core.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(bn.Context())
-		bn.Must(err)
-		seconds, err := strconv.ParseFloat(string(pattern.FindSubmatch(metrics)[1]), 64)
-		bn.Must(err)
-		return seconds
-	}
 	for range 30 {
-		before := cpu()
-		if time.Sleep(time.Second); cpu()-before < 0.3 {
+		before := bn.serverCPU()
+		if time.Sleep(time.Second); bn.serverCPU()-before < 300*time.Millisecond {
 			return
 		}
 	}
+}
+
+var cpuMetric = regexp.MustCompile(`(?m)^process_cpu_seconds_total (\S+)`)
+
+func (bn *bench) serverCPU() time.Duration {
+	metrics, err := bn.Core.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(bn.Context())
+	bn.Must(err)
+	seconds, err := strconv.ParseFloat(string(cpuMetric.FindSubmatch(metrics)[1]), 64)
+	bn.Must(err)
+	return time.Duration(seconds * float64(time.Second))
 }
 
 // watchMemory samples until the returned function is called, which gives the peak.

@@ -18,6 +18,7 @@ func measureGrowth(b *testing.B, unit string, size int, configure func(bn *bench
 			install[i] = bn.crdsync(0, "sync")
 			unchanged[i] = median([]cost{bn.crdsync(0, "sync"), bn.crdsync(0, "sync"), bn.crdsync(0, "sync")})
 			row("first install", install[i])
+			row("the server's CPU in that install", fmt.Sprintf("%7.2f s", install[i].serverCPU.Seconds()))
 			row("nothing changed", unchanged[i])
 		})
 	}
