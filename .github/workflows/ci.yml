@@ -22,6 +22,18 @@ jobs:
           go-version-file: go.mod
       - run: .ci/run
 
+  race:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: make race
+
   image:
     runs-on: ubuntu-latest
     timeout-minutes: 30

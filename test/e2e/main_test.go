@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 
 const crdResource = "customresourcedefinitions"
 
-// The exit statuses that the design promises.
+// The exit statuses that users rely on.
 const (
 	done    = 0
 	failed  = 1
