@@ -22,8 +22,6 @@ const (
 	longestBackoff = 5 * time.Minute
 	// Polls are spread by up to this part of their interval.
 	jitter = 0.1
-	// Requests to poll a source at once are answered no closer together than this.
-	triggerPace = 2 * time.Second
 )
 
 // scheduler has two queues, so that a source which hangs in its poll can still be repaired.
@@ -60,9 +58,10 @@ type tracked struct {
 	// seenAt is when the target's revision was first seen.
 	seenAt time.Time
 	// pending is true until the target's revision is Ready.
-	pending     bool
-	turn        sync.Turn
-	triggeredAt time.Time
+	pending bool
+	turn    sync.Turn
+	// triggeredFor is when the poll for the latest trigger is or was due.
+	triggeredFor time.Time
 
 	result      report.Source
 	lastSuccess time.Time
@@ -197,23 +196,4 @@ func (s *scheduler) crdChanged(crd string, owners []string) {
 			s.syncs.Add(t.src.Name)
 		}
 	}
-}
-
-// trigger polls a source at once, or as soon as a burst of requests allows. It
-// reports whether there is such a source.
-func (s *scheduler) trigger(name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := s.byName[name]
-	if t == nil {
-		return false
-	}
-	if now := time.Now(); !t.triggeredAt.After(now) {
-		t.triggeredAt = t.triggeredAt.Add(triggerPace)
-		if t.triggeredAt.Before(now) {
-			t.triggeredAt = now
-		}
-		s.polls.AddAfter(name, t.triggeredAt.Sub(now))
-	}
-	return true
 }
