@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/internal/suggest"
 	"github.com/crdsync/crdsync/report"
 )
@@ -39,15 +38,7 @@ func (s Source) Allows(code report.Code, crd, version string) bool {
 }
 
 func (a Allow) covers(version string) bool {
-	if a.Version == "" {
-		return true
-	}
-	constraint, err := semver.NewConstraint(a.Version)
-	if err != nil {
-		return false
-	}
-	parsed, err := semver.NewVersion(strings.ReplaceAll(version, "_", "+"))
-	return err == nil && constraint.Check(parsed)
+	return a.Version == "" || semtag.InRange(version, a.Version)
 }
 
 func (a Allow) validate() error {
@@ -63,7 +54,7 @@ func (a Allow) validate() error {
 		return errors.New("DataLoss has to name its CRD: write {code: DataLoss, crd: GLOB}, or --allow 'DataLoss:GLOB'")
 	}
 	if a.Version != "" {
-		if _, err := semver.NewConstraint(a.Version); err != nil {
+		if _, err := semtag.ParseRange(a.Version); err != nil {
 			return fmt.Errorf("%q is not a semver range; write one like 1.2.x", a.Version)
 		}
 	}

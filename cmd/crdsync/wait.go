@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 )
@@ -39,7 +39,7 @@ At the time-out it exits 3 if the source is Blocked, and else 1.`,
 			return err
 		}
 		if strings.ContainsAny(*version, "<>=~^*|, ") {
-			if _, err := semver.NewConstraint(*version); err != nil {
+			if _, err := semtag.ParseRange(*version); err != nil {
 				return fmt.Errorf("--version %q is not a semver range; write one like '>=1.2 <2'", *version)
 			}
 		}
@@ -101,10 +101,5 @@ func obstacleTo(inv *inventory.Inventory, version string) string {
 }
 
 func versionMatches(wanted, version string) bool {
-	if wanted == "" || strings.TrimPrefix(wanted, "v") == strings.TrimPrefix(version, "v") {
-		return true
-	}
-	constraint, errWanted := semver.NewConstraint(strings.ReplaceAll(wanted, "_", "+"))
-	parsed, errVersion := semver.NewVersion(strings.ReplaceAll(version, "_", "+"))
-	return errWanted == nil && errVersion == nil && constraint.Check(parsed)
+	return wanted == "" || semtag.Same(wanted, version) || semtag.InRange(version, wanted)
 }

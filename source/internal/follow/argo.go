@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
@@ -195,20 +196,20 @@ func (r Reader) applicationOrigin(app application, index int) (Origin, error) {
 	origin := locator.origin()
 	origin.Login, origin.LoginIsSought = r.argoLogin(app.Metadata.Namespace, locator.RepoURL), true
 	switch revision := app.resolved(index); {
-	case r.Declared, origin.Helm != nil && isExact(locator.TargetRevision):
+	case r.Declared, origin.Helm != nil && semtag.IsExact(locator.TargetRevision):
 	case origin.Git != nil && commitHash.MatchString(locator.TargetRevision):
 		origin.Pin = locator.TargetRevision
 	case origin.Git != nil && commitHash.MatchString(revision):
 		origin.Pin = revision
 	case origin.OCI != nil && strings.HasPrefix(revision, "sha256:"):
-		if origin.Pin = revision; !isExact(origin.OCI.Version) {
+		if origin.Pin = revision; !semtag.IsExact(origin.OCI.Version) {
 			origin.OCI.Version = ""
 		}
-	case origin.Helm != nil && isExact(revision):
+	case origin.Helm != nil && semtag.IsExact(revision):
 		origin.Helm.Version = revision
-	case origin.OCI != nil && isExact(revision):
+	case origin.OCI != nil && semtag.IsExact(revision):
 		origin.OCI.Version = revision
-	case !isExact(locator.TargetRevision) && !strings.HasPrefix(locator.TargetRevision, "sha256:"):
+	case !semtag.IsExact(locator.TargetRevision) && !strings.HasPrefix(locator.TargetRevision, "sha256:"):
 		return origin, fmt.Errorf("%w: status.sync has no revision for the targetRevision %q; if that lasts, see Argo CD's conditions on it",
 			ErrUnresolved, cmp.Or(locator.TargetRevision, "HEAD"))
 	}

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 )
 
@@ -155,7 +155,7 @@ func (r Reader) narrow(ctx context.Context, origin *Origin, chart chartSource, r
 		return nil
 	}
 	if origin.Helm != nil {
-		if isExact(origin.Helm.Version) && chart.spec.Verify == nil {
+		if semtag.IsExact(origin.Helm.Version) && chart.spec.Verify == nil {
 			return nil
 		}
 		built, err := r.built(ctx, chart)
@@ -180,15 +180,9 @@ func (r Reader) narrow(ctx context.Context, origin *Origin, chart chartSource, r
 
 func (o Origin) isExact() bool {
 	if o.OCI != nil {
-		return o.OCI.Digest != "" || isExact(o.OCI.Version)
+		return o.OCI.Digest != "" || semtag.IsExact(o.OCI.Version)
 	}
-	return isExact(o.Git.Version) || strings.HasPrefix(o.Git.Ref, "refs/tags/") || commitHash.MatchString(o.Git.Ref)
-}
-
-// isExact tells 1.2.0 from 1.2, which both neighbours take as a range.
-func isExact(version string) bool {
-	_, err := semver.StrictNewVersion(strings.ReplaceAll(strings.TrimPrefix(version, "v"), "_", "+"))
-	return err == nil
+	return semtag.IsExact(o.Git.Version) || strings.HasPrefix(o.Git.Ref, "refs/tags/") || commitHash.MatchString(o.Git.Ref)
 }
 
 // splitRevision reads [NAME@]ALGORITHM:HEX. A branch's name may have an @.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/source/internal/verify"
 	"github.com/crdsync/crdsync/source/internal/web"
 )
@@ -40,7 +40,7 @@ func (r *repository) verify(ctx context.Context, at config.OCI, manifest *v1.Man
 	}
 	chart := verify.Chart{Digest: content.Digest.String()}
 	// A tag like latest or 1.2 claims no version.
-	if _, err := semver.StrictNewVersion(strings.ReplaceAll(strings.TrimPrefix(at.Version, "v"), "_", "+")); err == nil {
+	if semtag.IsExact(at.Version) {
 		chart.Version = at.Version
 	}
 	return verify.Provenance(r.env.Keys.Helm, provenance, chart)

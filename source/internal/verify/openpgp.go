@@ -14,7 +14,7 @@ import (
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/crdsync/crdsync/source/internal/version"
+	"github.com/crdsync/crdsync/internal/semtag"
 )
 
 // MaxSignatureSize bounds a signature or provenance file, which is read into memory.
@@ -48,7 +48,7 @@ func Provenance(keyring openpgp.EntityList, provenance []byte, chart Chart) erro
 	if !slices.Contains(slices.Collect(maps.Values(signed.Files)), chart.Digest) {
 		return fmt.Errorf("its provenance file does not list its checksum %s, so it changed after it was signed", chart.Digest)
 	}
-	if chart.Name != "" && chart.Name != signed.Name || chart.Version != "" && !version.Same(chart.Version, signed.Version) {
+	if chart.Name != "" && chart.Name != signed.Name || chart.Version != "" && !semtag.Same(chart.Version, signed.Version) {
 		return fmt.Errorf("its provenance file is for another chart, %q at version %q", signed.Name, signed.Version)
 	}
 	return nil

@@ -10,21 +10,9 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/internal/suggest"
 )
-
-// Same reports whether two texts name one version. A leading v does not count,
-// and _ stands for +, which a registry does not allow in a tag.
-func Same(a, b string) bool {
-	return plain(a) == plain(b)
-}
-
-func plain(text string) string {
-	if len(text) > 1 && (text[0] == 'v' || text[0] == 'V') && '0' <= text[1] && text[1] <= '9' {
-		text = text[1:]
-	}
-	return strings.ReplaceAll(text, "_", "+")
-}
 
 // Select returns the published version that want names or else, with want as a
 // semver range, the highest one in it. An empty want takes the highest release.
@@ -34,13 +22,13 @@ func Select(want string, published []string) (string, error) {
 	}
 	// Sorted, so that the order in which a server lists equals does not matter.
 	published = slices.Sorted(slices.Values(published))
-	if at := slices.IndexFunc(published, func(text string) bool { return Same(text, want) }); at >= 0 && want != "" {
+	if at := slices.IndexFunc(published, func(text string) bool { return semtag.Same(text, want) }); at >= 0 && want != "" {
 		return published[at], nil
 	}
 	if len(published) == 0 {
 		return "", errors.New("it has no versions")
 	}
-	wanted, err := semver.NewConstraint(plain(cmp.Or(want, "*")))
+	wanted, err := semtag.ParseRange(cmp.Or(want, "*"))
 	if err != nil {
 		return "", fmt.Errorf("%q is neither one of its versions nor a semver range%s", want, suggest.DidYouMean(want, published))
 	}
@@ -62,8 +50,8 @@ func highestFirst(published []string) []candidate {
 	var candidates []candidate
 	for _, text := range published {
 		// Without a dot, a date or a build number would outrank every release.
-		core, _, _ := strings.Cut(strings.ReplaceAll(plain(text), "+", "-"), "-")
-		if parsed, err := semver.NewVersion(plain(text)); err == nil && strings.Contains(core, ".") {
+		core, _, _ := strings.Cut(strings.ReplaceAll(semtag.Plain(text), "+", "-"), "-")
+		if parsed, err := semver.NewVersion(semtag.Plain(text)); err == nil && strings.Contains(core, ".") {
 			candidates = append(candidates, candidate{text, parsed})
 		}
 	}

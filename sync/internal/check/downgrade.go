@@ -5,12 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/Masterminds/semver/v3"
 
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/internal/schemadiff"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/merge"
@@ -31,7 +29,7 @@ func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
 
 func olderSource(c *Change) string {
 	follows := func(earlier inventory.Revision) bool {
-		return earlier.Locator == c.Revision.Locator && isOlder(c.Revision.Version, earlier.Version)
+		return earlier.Locator == c.Revision.Locator && semtag.IsOlder(c.Revision.Version, earlier.Version)
 	}
 	if ready := c.Inventory.Ready; follows(ready) {
 		return fmt.Sprintf("Version %s is older than the installed %s", c.Revision.Version, ready.Version)
@@ -45,7 +43,7 @@ func olderSource(c *Change) string {
 // Charts bundle their own copies of the Gateway API, so the source's version says nothing about those.
 func olderBundle(c *Change) string {
 	installed, next := c.Live.Annotations[bundleVersion], c.Next.Annotations[bundleVersion]
-	if !isOlder(next, installed) {
+	if !semtag.IsOlder(next, installed) {
 		return ""
 	}
 	return fmt.Sprintf("The source has Gateway API %s, which is older than the installed %s", next, installed)
@@ -72,15 +70,4 @@ func repairRemoves(c *Change) string {
 	slices.Sort(removed)
 	return fmt.Sprintf("%s changed the CRD, and putting it back would remove %s",
 		cmp.Or(prose.List(merge.Installers(c.Live), 3), "Something else"), prose.List(slices.Compact(removed), shownPaths))
-}
-
-func isOlder(version, than string) bool {
-	a, errA := parseVersion(version)
-	b, errB := parseVersion(than)
-	return errA == nil && errB == nil && a.LessThan(b)
-}
-
-// A registry's tag has _ where semver has +.
-func parseVersion(version string) (*semver.Version, error) {
-	return semver.NewVersion(strings.ReplaceAll(version, "_", "+"))
 }
