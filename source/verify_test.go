@@ -121,7 +121,7 @@ func TestHelmProvenance(t *testing.T) {
 		return []byte(signature)
 	}
 	right, wrong := file(t, "pubring.gpg", gpg("--export", "signer@")), file(t, "other.gpg", gpg("--export", "other@"))
-	good := chart(t, "1.0.0", "apples")
+	good, sibling := chart(t, "1.0.0", "apples"), server.Chart(t, "sibling", "1.0.0", files{"crds/crd.yaml": crd("pears")})
 
 	for name, tt := range map[string]struct {
 		version            string
@@ -134,6 +134,7 @@ func TestHelmProvenance(t *testing.T) {
 		"a changed provenance file":          {"1.0.0", good, bytes.Replace(sign(good), []byte("shop"), []byte("shoe"), 1), right, "does not hold"},
 		"no provenance file":                 {"1.0.0", good, nil, right, "has no provenance"},
 		"an old chart under a newer version": {"2.0.0", good, sign(good), right, "for another chart"},
+		"a chart of another name":            {"1.0.0", sibling, sign(sibling), right, "for another chart"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			repo, registry := server.NewChartRepo(t), server.NewRegistry(t)

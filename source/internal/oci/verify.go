@@ -3,6 +3,7 @@ package oci
 import (
 	"context"
 	"errors"
+	"path"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -38,7 +39,8 @@ func (r *repository) verify(ctx context.Context, at config.OCI, manifest *v1.Man
 	if err != nil {
 		return err
 	}
-	chart := verify.Chart{Digest: content.Digest.String()}
+	// As for Helm, the last part of the repository is the chart's name.
+	chart := verify.Chart{Name: path.Base(r.name.RepositoryStr()), Digest: content.Digest.String()}
 	// A tag like latest or 1.2 claims no version.
 	if semtag.IsExact(at.Version) {
 		chart.Version = at.Version

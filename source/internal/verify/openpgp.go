@@ -20,8 +20,8 @@ import (
 // MaxSignatureSize bounds a signature or provenance file, which is read into memory.
 const MaxSignatureSize = 4 << 20
 
-// Chart is what a provenance file has to vouch for. Name and Version, where
-// known, stop a server from passing off another signed chart as this one.
+// Chart is what a provenance file has to vouch for. Name and, where it is known,
+// Version stop a server from passing off another signed chart as this one.
 type Chart struct {
 	Name, Version, Digest string
 }
@@ -48,7 +48,7 @@ func Provenance(keyring openpgp.EntityList, provenance []byte, chart Chart) erro
 	if !slices.Contains(slices.Collect(maps.Values(signed.Files)), chart.Digest) {
 		return fmt.Errorf("its provenance file does not list its checksum %s, so it changed after it was signed", chart.Digest)
 	}
-	if chart.Name != "" && chart.Name != signed.Name || chart.Version != "" && !semtag.Same(chart.Version, signed.Version) {
+	if chart.Name != signed.Name || chart.Version != "" && !semtag.Same(chart.Version, signed.Version) {
 		return fmt.Errorf("its provenance file is for another chart, %q at version %q", signed.Name, signed.Version)
 	}
 	return nil
