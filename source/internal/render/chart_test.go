@@ -134,6 +134,8 @@ func TestFailingTemplates(t *testing.T) {
 		"or one in crds/ that Helm skips":    {files: base.with(files{"crds/b.tpl": widget, "templates/a.yaml": required + `{{ .Files.Get "crds/b.tpl" }}`}), fails: []string{"set a password"}},
 		"so does one that sets values":       {files: base.with(files{"templates/a.yaml": when(".Values.on", widget), "templates/z.yaml": required + `{{ $_ := set $.Values "on" true }}`}), fails: []string{"set a password"}},
 		"or that replaces them":              {files: base.with(files{"templates/a.yaml": when(".Values.on", widget), "templates/z.yaml": required + `{{ $_ := set $ "Values" (dict "on" true) }}`}), fails: []string{"set a password"}},
+		"or that merges into them":           {files: base.with(files{"templates/a.yaml": when(".Values.on", widget), "templates/z.yaml": required + `{{ $_ := merge .Values (dict "on" true) }}`}), fails: []string{"set a password"}},
+		"or that has a helper set them":      {files: base.with(files{"templates/a.yaml": when(".Values.on", widget), "templates/_h.tpl": `{{ define "init" }}{{ $_ := set .Values "on" true }}{{ end }}`, "templates/z.yaml": required + `{{ include "init" . }}`}), fails: []string{"set a password"}},
 		"but not one that only copies them":  {files: base.with(files{"templates/z.yaml": required + `{{ $_ := set (dict) "on" .Values.on }}`}), crds: "gadget"},
 		"with no CRD left it is shown":       {files: chart("c").with(files{"templates/a.yaml": required}), fails: []string{"c/templates/a.yaml:1:", "set a password"}},
 		"one that does not parse fails":      {files: base.with(files{"templates/a.yaml": "\n{{ end }}"}), fails: []string{"c/templates/a.yaml:2"}},

@@ -117,6 +117,8 @@ func TestHelmCharts(t *testing.T) {
 		"a chart is fetched and transformed": {files: remote, remote: map[Need]files{{ChartRepo: repo, Chart: "c", Version: "1.2.3"}: c}, crds: "gadget hook widget", has: append(title("release-name k 000"), `"from":"kustomize"`)},
 		"a copy is preferred":                {files: remote.with(c.under("charts/c-1.2.3/c")), crds: "gadget hook widget"},
 		"crds/ needs includeCRDs":            {files: local("releaseName: r, namespace: ns, skipHooks: true"), crds: "widget", has: title("r ns 000")},
+		"skipTests leaves out only tests":    {files: local("skipTests: true").with(files{"charts/c/templates/test.yaml": edit(definition("test"), "metadata:\n", "metadata:\n  annotations: {helm.sh/hook: 'post-install, test'}\n")}), crds: "hook widget"},
+		"nameTemplate is refused":            {files: local("nameTemplate: x"), fails: []string{"nameTemplate", "releaseName"}},
 		"inline values override":             {files: local(both + ", additionalValuesFiles: [three.yaml]"), crds: "hook widget", has: title("release-name default 123")},
 		"inline values merge":                {files: local(both + ", valuesMerge: merge"), crds: "hook widget", has: title("release-name default 112")},
 		"inline values replace":              {files: local(both + ", valuesMerge: replace"), crds: "hook widget", has: title("release-name default 022")},

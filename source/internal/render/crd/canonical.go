@@ -120,9 +120,13 @@ func (o Object) AppendJSON(out []byte) []byte {
 	return yamldoc.AppendJSON(out, map[string]any(o))
 }
 
-// IsHook reports whether Helm would run the object as a hook.
-func (o Object) IsHook() bool {
-	return o.at("metadata", "annotations")["helm.sh/hook"] != nil
+// Hooks returns the events at which Helm would run the object, or nil if it is no hook.
+func (o Object) Hooks() []string {
+	events, isHook := o.at("metadata", "annotations")["helm.sh/hook"].(string)
+	if !isHook {
+		return nil
+	}
+	return strings.Split(strings.ToLower(strings.ReplaceAll(events, " ", "")), ",")
 }
 
 // IsLocalConfig reports whether kustomize would leave the object out of its output.

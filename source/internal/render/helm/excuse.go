@@ -22,7 +22,7 @@ var (
 	failedTemplate = regexp.MustCompile(`^(?:execution error (?:at|in) \(|template: )([^:)]+)`)
 	crdType        = regexp.MustCompile(`kind["']?\s*:?\s*["']?CustomResourceDefinition\b|apiVersion["']?\s*:\s*["']?apiextensions\.k8s\.io/`)
 	// All templates share the values, so one can switch on the CRDs of another.
-	changesValues = regexp.MustCompile(`\b(?:set|unset|mergeOverwrite|mustMergeOverwrite) (?:\$?\.Values\b|[$.] "Values")`)
+	changesValues = regexp.MustCompile(`\b(?:set|unset|(?:merge|mustMerge)(?:Overwrite)?) (?:\$?\.Values\b|[$.] "Values")`)
 	namedInclude  = regexp.MustCompile(`\b(?:include|template)\s+"([^"]+)"`)
 )
 
@@ -131,13 +131,11 @@ func (r *reach) findInValues(value any) (found bool) {
 }
 
 func (r *reach) mayEmitCRD(name string) bool {
-	if slices.ContainsFunc(r.bodies[name], changesValues.MatchString) {
-		return true
-	}
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
 		body := strings.Join(r.bodies[queue[0]], "\n")
-		if crdType.MatchString(body) || slices.ContainsFunc(r.carriers, func(word string) bool { return strings.Contains(body, word) }) {
+		if crdType.MatchString(body) || changesValues.MatchString(body) ||
+			slices.ContainsFunc(r.carriers, func(word string) bool { return strings.Contains(body, word) }) {
 			return true
 		}
 		for _, included := range r.includedBy(body) {

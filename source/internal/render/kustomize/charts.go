@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"sigs.k8s.io/kustomize/api/types"
 
@@ -16,6 +17,9 @@ import (
 
 // inflate renders an entry of helmCharts as `kustomize build --enable-helm` does.
 func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, entry types.HelmChart) ([]byte, error) {
+	if entry.NameTemplate != "" {
+		return nil, errors.New("nameTemplate may give another name at each render; set releaseName in its place")
+	}
 	holder, name, err := f.findChart(t, dir, k.HelmGlobals, entry)
 	if err != nil {
 		return nil, err
@@ -44,16 +48,17 @@ func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, e
 		if _, err := f.normalize(file.Text, Resource{File: file.Name, Static: file.Static}); err != nil {
 			return nil, err
 		}
-		manifests = appendObjects(manifests, file.Text, entry.SkipHooks)
+		manifests = appendObjects(manifests, file.Text, entry)
 	}
 	return manifests, nil
 }
 
 // appendObjects appends the objects of checked text, which holds no CRD if it does not parse.
-func appendObjects(manifests, text []byte, skipHooks bool) []byte {
+func appendObjects(manifests, text []byte, entry types.HelmChart) []byte {
 	documents, _ := yamldoc.Parse(text)
 	for object := range crd.Objects(documents) {
-		if !skipHooks || !object.IsHook() {
+		hooks := object.Hooks()
+		if skipped := entry.SkipHooks && hooks != nil || entry.SkipTests && slices.Contains(hooks, "test"); !skipped {
 			manifests = append(object.AppendJSON(append(manifests, "---\n"...)), '\n')
 		}
 	}
