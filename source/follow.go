@@ -94,10 +94,12 @@ func newFollowedPart(content *Revision, part follow.Part, src config.Source, own
 		return tree, part.Trim(tree, content.resolved.env.Limits.Files)
 	}
 	base := *content
-	base.Inputs, base.resolved = fmt.Sprint(content.Inputs, part.Directory), &resolved{&trimmed, content.resolved.env, settings{}}
+	// A digest of the inputs is in the inventory. The Secrets' UIDs salt it, so
+	// that those who may read only that cannot test guesses at a password.
+	base.Inputs, base.resolved = fmt.Sprint(content.Inputs, part.Directory, part.Secrets), &resolved{&trimmed, content.resolved.env, settings{}}
 
 	theirs := settings{
-		ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values, SecretValues: part.SecretValues,
+		Form: part.Form, ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values, SecretValues: len(part.Secrets) > 0,
 		ChartValuesFiles: part.ValuesFiles, IgnoreMissingValuesFiles: part.IgnoreMissingValuesFiles,
 		Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
 	}

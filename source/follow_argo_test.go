@@ -134,3 +134,26 @@ func TestAFileThatArgoCDReadsIsKeptUnderItsOtherNames(t *testing.T) {
 	l, src := following(t, byApp, unsynced("repoURL: '"+repo.URL+"', targetRevision: '"+commit+"', path: crds, directory: {recurse: true, include: '{top.yaml,v2/*}'}"))
 	wantCRDs(t, l, src, "pears", "tops")
 }
+
+func TestAFolderIsRenderedWithTheToolThatArgoCDWouldChoose(t *testing.T) {
+	repo := server.NewGit(t)
+	commit := repo.Commit(files{
+		"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", "templates/crd.yaml": crd("charts"),
+		"kustomization.yaml": "resources: [base/crd.yaml]", "base/crd.yaml": crd("kustomizations"),
+		"crd.yaml": crd("manifests"),
+	})
+	for settings, want := range map[string]string{
+		"":                               "kustomizations",
+		"kustomize: {images: [a=b]}":     "kustomizations",
+		"helm: {}":                       "kustomizations",
+		"directory: {recurse: false}":    "kustomizations",
+		"helm: {releaseName: shop}":      "charts",
+		"directory: {include: crd.yaml}": "manifests",
+		"directory: {recurse: true, exclude: '{kustomization.yaml,templates/*}'}": "kustomizations manifests",
+	} {
+		t.Run(settings, func(t *testing.T) {
+			l, src := following(t, byApp, unsynced("repoURL: '"+repo.URL+"', targetRevision: '"+commit+"', path: ., "+settings))
+			wantCRDs(t, l, src, strings.Fields(want)...)
+		})
+	}
+}

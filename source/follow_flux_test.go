@@ -134,3 +134,16 @@ func TestFollowUsesFluxsSecretUnlessTheSourceHasAuth(t *testing.T) {
 	src.Auth = &config.Auth{Dir: folder(t, files{"username": "me", "password": "open-sesame"})}
 	wantCRDs(t, l, src, "olds")
 }
+
+func TestASecretsValuesCannotBeGuessedFromTheInputs(t *testing.T) {
+	h := newHomes(t)
+	inputs := func(uid, password string) string {
+		secret := strings.Replace(coreObject("Secret", "values", "stringData: {values.yaml: 'password: "+password+"'}"), "namespace: ns", "namespace: ns, uid: "+uid, 1)
+		l, src := following(t, byRelease, h.Replace(chartRepo), secret, releaseAt("1.0.0", "valuesFrom: [{kind: Secret, name: values}]"))
+		return resolve(t, l, src).Inputs
+	}
+	actual := inputs("unknown", "hunter2")
+	equal(t, "the inputs of the same Secret", inputs("unknown", "hunter2"), actual)
+	equal(t, "whether a right guess without the UID matches", inputs("guessed", "hunter2") == actual, false)
+	equal(t, "whether another value matches", inputs("unknown", "hunter3") == actual, false)
+}

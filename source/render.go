@@ -92,7 +92,7 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 	}
 	s := rev.settings
 	result, err := newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
-		Root: tree.Root, Path: tree.Path, Packaged: tree.Packaged, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
+		Root: tree.Root, Path: tree.Path, Packaged: tree.Packaged, Form: s.Form, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
 		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
 		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues,
 		Include: s.Include, Exclude: s.Exclude, Patches: s.Patches, RemoteBases: s.RemoteBases,

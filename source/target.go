@@ -48,6 +48,7 @@ type locator struct {
 
 // settings are all that decides a render, beside the content and the path.
 type settings struct {
+	Form                          render.Form
 	ReleaseName, ReleaseNamespace string
 	// ChartValuesFiles are in the source, and go beneath Values.
 	ChartValuesFiles         []string

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/semtag"
+	"github.com/crdsync/crdsync/source/internal/render"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
@@ -143,10 +145,22 @@ func (r Reader) applicationPart(ctx context.Context, app application, index int,
 	part.Namespace = cmp.Or(source.Helm.Namespace, app.Spec.Destination.Namespace, "default")
 	part.SkipsCRDs, part.KubeVersion = source.Helm.SkipCrds, cmp.Or(source.Helm.KubeVersion, source.Kustomize.KubeVersion)
 	if source.Chart == "" {
-		part.Directory = &source.Directory
+		part.Form, part.Directory = source.form(), &source.Directory
 	}
 	part.Values, err = appValues{r, app, source, part.Origin}.merge(ctx)
 	return part, err
+}
+
+// form follows https://argo-cd.readthedocs.io/en/stable/user-guide/tool_detection/:
+// a tool's settings choose it, and Argo CD drops those that are empty.
+func (s appSource) form() render.Form {
+	switch {
+	case s.Directory != Directory{}:
+		return render.OnlyManifests
+	case !reflect.ValueOf(s.Helm).IsZero():
+		return render.ChartFirst
+	}
+	return render.KustomizationFirst
 }
 
 // overridden applies the files by which a repository changes an Application's parameters.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/render"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
@@ -91,7 +92,8 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 			unread = append(unread, defaults)
 		}
 	}
-	if p.Directory != nil && !helm.IsChart(source, fetched.Path) && kustomize.FileIn(source, fetched.Path) == "" {
+	isPlain := !helm.IsChart(source, fetched.Path) && kustomize.FileIn(source, fetched.Path) == ""
+	if p.Directory != nil && (isPlain || p.Form == render.OnlyManifests) {
 		if unread, err = p.Directory.unread(source, fetched.Path, maxFiles); err != nil {
 			return err
 		}

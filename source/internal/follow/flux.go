@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v3/pkg/strvals"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
@@ -59,7 +60,7 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 			part.Alteration = "postRenderers"
 		}
 	}
-	part.Values, part.SecretValues, err = r.valuesOf(ctx, release)
+	part.Values, part.Secrets, err = r.valuesOf(ctx, release)
 	return []Part{part}, err
 }
 
@@ -75,37 +76,39 @@ func (h helmRelease) name() string {
 
 // valuesOf merges in Flux's order: valuesFrom, then values. A targetPath is set
 // over the values, which come last once more.
-func (r Reader) valuesOf(ctx context.Context, release helmRelease) (merged map[string]any, hasSecret bool, err error) {
+func (r Reader) valuesOf(ctx context.Context, release helmRelease) (merged map[string]any, secrets []types.UID, err error) {
 	merged = map[string]any{}
 	for _, from := range release.Spec.ValuesFrom {
 		if from.Kind != configMap && from.Kind != secret {
-			return nil, false, fmt.Errorf("valuesFrom names a %q; it has to be a ConfigMap or a Secret", from.Kind)
+			return nil, nil, fmt.Errorf("valuesFrom names a %q; it has to be a ConfigMap or a Secret", from.Kind)
 		}
 		ref, key := Ref{from.Kind, release.Metadata.Namespace, from.Name}, cmp.Or(from.ValuesKey, "values.yaml")
-		data, err := r.data(ctx, ref)
+		data, uid, err := r.data(ctx, ref)
 		text, found := data[key]
-		hasSecret = hasSecret || found && from.Kind == secret
+		if found && from.Kind == secret {
+			secrets = append(secrets, uid)
+		}
 		switch {
 		case from.Optional && (errors.Is(err, errMissing) || err == nil && !found):
 		case err != nil:
-			return nil, false, fmt.Errorf("valuesFrom: %w", err)
+			return nil, nil, fmt.Errorf("valuesFrom: %w", err)
 		case !found:
-			return nil, false, fmt.Errorf("valuesFrom: %s has no key %s; add it, or set valuesKey", ref, key)
+			return nil, nil, fmt.Errorf("valuesFrom: %s has no key %s; add it, or set valuesKey", ref, key)
 		case from.TargetPath != "":
 			// The nested maps are shared, which is how a targetPath comes to win over values.
 			merged = helm.MergeValues(merged, release.Spec.Values)
 			if from.set(merged, string(text)) != nil { // The parser's error would quote the value.
-				return nil, false, fmt.Errorf("valuesFrom: the key %s of %s is not a value that --set takes for %s; escape its commas", key, ref, from.TargetPath)
+				return nil, nil, fmt.Errorf("valuesFrom: the key %s of %s is not a value that --set takes for %s; escape its commas", key, ref, from.TargetPath)
 			}
 		default:
 			values, err := helm.ParseValues(text)
 			if err != nil {
-				return nil, false, fmt.Errorf("valuesFrom: the key %s of %s: %w", key, ref, err)
+				return nil, nil, fmt.Errorf("valuesFrom: the key %s of %s: %w", key, ref, err)
 			}
 			merged = helm.MergeValues(merged, values)
 		}
 	}
-	return helm.MergeValues(merged, release.Spec.Values), hasSecret, nil
+	return helm.MergeValues(merged, release.Spec.Values), secrets, nil
 }
 
 func (v valuesReference) set(values map[string]any, text string) error {

@@ -268,7 +268,7 @@ func (r Reader) fluxLogin(repository *fluxSource) func(context.Context) (credent
 			contents []map[string][]byte
 		)
 		for _, ref := range repository.secrets() {
-			switch data, err := r.data(ctx, ref); {
+			switch data, _, err := r.data(ctx, ref); {
 			case r.Declared && (errors.Is(err, errMissing) || errors.Is(err, errEncrypted)):
 				// Repositories seldom hold their Secrets in the clear. The caller's own logins may do.
 			case err != nil:

@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/render"
 )
 
 // ErrUnfollowable matches the error of a release for another cluster, or of a
@@ -29,8 +32,8 @@ type Part struct {
 	Origin                 Origin
 	ReleaseName, Namespace string
 	Values                 map[string]any
-	// SecretValues says that some of Values came from a Secret.
-	SecretValues bool
+	// Secrets has the UID of each Secret that some of Values came from.
+	Secrets []types.UID
 	// ValuesFiles are in the source, and take the place of the chart's values.yaml.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool
@@ -41,6 +44,8 @@ type Part struct {
 type Manner struct {
 	// KubeVersion, if set, takes the place of the cluster's.
 	KubeVersion string
+	// Form is what the neighbour takes a folder for.
+	Form render.Form
 	// Directory, if set, selects the manifests of a folder.
 	Directory *Directory
 	// SkipsCRDs says that the neighbour leaves out the chart's crds/ folder.

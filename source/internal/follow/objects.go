@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/config"
 )
@@ -186,16 +187,16 @@ func decode(object, into any) error {
 }
 
 // data returns the content of a ConfigMap or a Secret.
-func (r Reader) data(ctx context.Context, ref Ref) (map[string][]byte, error) {
+func (r Reader) data(ctx context.Context, ref Ref) (map[string][]byte, types.UID, error) {
 	object, err := r.get(ctx, ref)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	data, err := dataOf(object)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
+		return nil, "", fmt.Errorf("%s: %w", ref, err)
 	}
-	return data, nil
+	return data, object.GetUID(), nil
 }
 
 var errEncrypted = errors.New("it is encrypted with SOPS; decrypt it into the folder")

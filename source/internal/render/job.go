@@ -69,6 +69,10 @@ func (j *job) choose() (func(*collector) error, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("path: %w", err)
+	case info.IsDir() && j.Form == OnlyManifests:
+		return j.manifests, nil
+	case info.IsDir() && j.Form == KustomizationFirst && kustomize.FileIn(j.source, j.name) != "":
+		return j.kustomization, nil
 	case !info.IsDir() && helm.IsArchive(j.name), helm.IsChart(j.source, j.name):
 		return j.chart, nil
 	case !info.IsDir():

@@ -31,6 +31,8 @@ type Request struct {
 	Path string
 	// Packaged says that a chart at Path was unpacked from its archive.
 	Packaged bool
+	// Form is what a folder is taken for, if it could be several things.
+	Form Form
 
 	ReleaseName, Namespace string
 	// KubeVersion is like v1.34.3. The default is DefaultKubeVersion.
@@ -56,6 +58,18 @@ type Request struct {
 	// that holds only the file. Its time does not count as render time.
 	Fetch func(ctx context.Context, need Need) (dir string, err error) `json:"-"`
 }
+
+// Form says how a folder is rendered.
+type Form int
+
+const (
+	// ChartFirst takes it for a chart, or else a kustomization, or else manifests.
+	ChartFirst Form = iota
+	// KustomizationFirst differs in a folder that is both.
+	KustomizationFirst
+	// OnlyManifests reads its files as they are.
+	OnlyManifests
+)
 
 // Need is a chart, a Git repository or a file.
 type Need struct {
