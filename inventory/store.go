@@ -90,9 +90,11 @@ func (s *Store) Save(ctx context.Context, inv *Inventory) error {
 		case err == nil:
 			inv.stored = saved
 		case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
-			if err := s.Verify(ctx, inv); err != nil {
+			current, err := s.reread(ctx, inv)
+			if err != nil {
 				return err
 			}
+			inv.stored = current
 		}
 		return err
 	})
@@ -105,15 +107,19 @@ func (s *Store) Save(ctx context.Context, inv *Inventory) error {
 // Verify returns ErrOvertaken if the inventory is no longer as it was last read
 // or saved. A label or annotation that someone else added does not count.
 func (s *Store) Verify(ctx context.Context, inv *Inventory) error {
+	_, err := s.reread(ctx, inv)
+	return err
+}
+
+func (s *Store) reread(ctx context.Context, inv *Inventory) (*corev1.ConfigMap, error) {
 	current, err := s.Get(ctx, inv.Owner.Source)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if !sameContent(inv.stored, current.stored) {
-		return ErrOvertaken
+		return nil, ErrOvertaken
 	}
-	inv.stored = current.stored
-	return nil
+	return current.stored, nil
 }
 
 // Delete removes the inventory, and nothing that it lists.

@@ -24,6 +24,9 @@ var ErrUnfollowable = follow.ErrUnfollowable
 // ErrUnresolved matches the error of a release whose controller has yet to resolve its version.
 var ErrUnresolved = follow.ErrUnresolved
 
+// ErrGone matches the error of a release that does not exist, or is being deleted.
+var ErrGone = follow.ErrGone
+
 // followed is a resolved release.
 type followed struct {
 	release follow.Ref

@@ -24,8 +24,14 @@ type repairHistory struct {
 	pausedUntil time.Time
 }
 
+// rewrites reports whether a write may be one that a rival has undone. One that
+// is quick enough keeps a new revision from ever becoming Ready.
+func (r *run) rewrites() bool {
+	return r.repairing || r.resuming
+}
+
 func (r *run) countRepair(name string) {
-	if !r.repairing {
+	if !r.rewrites() {
 		return
 	}
 	r.mu.Lock()
@@ -37,7 +43,7 @@ func (r *run) countRepair(name string) {
 
 // contention returns a finding while the repair of a CRD is paused.
 func (r *run) contention(name string, live *crdspec.CRD) *report.Finding {
-	if !r.repairing || !r.pauseRepair(name) {
+	if !r.rewrites() || !r.pauseRepair(name) {
 		return nil
 	}
 	rival := "Something keeps deleting the CRD"

@@ -80,7 +80,7 @@ func (r *run) settle(ctx context.Context, name string, ready bool) error {
 		return nil
 	}
 	candidate := &prune.Candidate{
-		Client: r.client, Source: r.src, Owner: r.inv.Owner, Live: live, Entry: r.inv.CRDs[name], Now: time.Now(),
+		Client: r.client, Refusals: &r.refusals, Source: r.src, Owner: r.inv.Owner, Live: live, Entry: r.inv.CRDs[name], Now: time.Now(),
 		Ready: ready, Recorded: r.inv.Intact && !r.unrecorded.Has(name), OtherClaim: r.otherClaim,
 	}
 	held := prune.Hold(ctx, candidate)

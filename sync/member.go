@@ -18,6 +18,8 @@ type membership struct {
 	skipped string
 	// unrecorded keeps a source without a history from having an inventory.
 	unrecorded, hidden bool
+	// gone says that the release went after it was matched. Its inventory stays as it is.
+	gone bool
 }
 
 // As makes the target that of a member, and returns it. A glob's match that
@@ -28,6 +30,8 @@ func (t *Target) As(member source.Member) *Target {
 	case member.Err != nil:
 		t.err, t.member.unrecorded = member.Err, true
 	case member.Pattern == "":
+	case errors.Is(t.err, source.ErrGone):
+		t.src.Suspend, t.member.hidden, t.member.gone = true, true, true
 	case shipsNothing, errors.Is(t.err, source.ErrUnfollowable):
 		t.src.Suspend, t.member.skipped = true, t.err.Error()
 		t.member.unrecorded, t.member.hidden = true, shipsNothing
@@ -51,7 +55,7 @@ func hasHistory(inv *inventory.Inventory) bool {
 // which is now set aside. One that cannot be removed is kept up to date.
 func (r *run) goesUnrecorded(ctx context.Context) bool {
 	if !r.target.member.unrecorded || hasHistory(r.inv) {
-		return false
+		return r.target.member.gone
 	}
 	newlySkipped := r.target.member.skipped != "" && r.inv.Report.State != report.Suspended
 	return !r.inv.Exists() || newlySkipped && r.store.Delete(ctx, r.inv) == nil

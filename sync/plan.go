@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/health"
-	"github.com/crdsync/crdsync/sync/internal/marks"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/migrate"
 )

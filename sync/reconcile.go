@@ -19,7 +19,8 @@ const (
 	Write Turn = iota
 	// Hold has it planned and reported as Waiting: an earlier wave is not Ready.
 	Hold
-	// RepairOnly leaves it for later, and the source's state as it is.
+	// RepairOnly leaves it for later, and the source's state as it is. Only the
+	// result's Error counts: it says why drift is left.
 	RepairOnly
 )
 
@@ -46,12 +47,7 @@ func (r *run) reconcile(ctx context.Context, turn Turn) report.Source {
 	}
 	r.repairing = syncable && !r.src.Observe && isCurrent(r.inv, r.target.revision)
 	if turn == RepairOnly && !r.repairing && !r.src.Suspend {
-		r.result = r.inv.Report
-		if r.repairLastReady(ctx); r.wrote {
-			r.result = r.inv.Report
-			r.record(ctx)
-		}
-		return r.inv.Report
+		return r.repairOnly(ctx)
 	}
 
 	if syncable {
@@ -65,6 +61,17 @@ func (r *run) reconcile(ctx context.Context, turn Turn) report.Source {
 	return r.result
 }
 
+func (r *run) repairOnly(ctx context.Context) report.Source {
+	r.result = report.Source{Name: r.src.Name}
+	r.repairLastReady(ctx)
+	outcome := r.result
+	if r.wrote {
+		r.result = r.inv.Report
+		r.record(ctx)
+	}
+	return outcome
+}
+
 // repairLastReady mends drift from the copies in the cache, and adds what it
 // could not mend to the result.
 func (r *run) repairLastReady(ctx context.Context) {
@@ -73,12 +80,14 @@ func (r *run) repairLastReady(ctx context.Context) {
 	}
 	ready := &Target{src: r.src, revision: r.inv.Ready, ships: readyCRDs(r.inv)}
 	maps.DeleteFunc(ready.ships, func(name string, _ shipped) bool { return r.sharesWith(name) || !r.src.Selects(name) })
-	repair := &run{Syncer: r.Syncer, src: r.src, target: ready, peers: r.peers, live: r.live, inv: r.inv, repairing: true, mending: true}
-
 	if isPartlyWritten(r.inv) {
-		r.reportDrift(repair, "a newer revision is partly written")
+		if drifted := r.drifted(ready); len(drifted) > 0 {
+			r.addError(fmt.Errorf("drift in %s was not repaired, since a newer revision is partly written", prose.List(drifted, 5)))
+		}
 		return
 	}
+
+	repair := &run{Syncer: r.Syncer, src: r.src, target: ready, peers: r.peers, live: r.live, inv: r.inv, repairing: true, mending: true}
 	repair.attempt(ctx)
 	r.wrote, r.overtaken = r.wrote || repair.wrote, repair.overtaken
 	if repair.result.Error != "" {
@@ -91,16 +100,10 @@ func (r *run) repairLastReady(ctx context.Context) {
 	}
 }
 
-// reportDrift names the CRDs that someone else changed, as far as metadata
-// tells those from the ones that the newer revision reached.
-func (r *run) reportDrift(repair *run, reason string) {
-	var drifted []string
-	for _, name := range slices.Sorted(maps.Keys(repair.target.ships)) {
-		if live := r.live[name]; live == nil || merge.VersionsRewritten(live) {
-			drifted = append(drifted, name)
-		}
-	}
-	if len(drifted) > 0 {
-		r.addError(fmt.Errorf("drift in %s was not repaired, since %s", prose.List(drifted, 5), reason))
-	}
+// drifted returns the CRDs that someone else changed, as far as metadata tells
+// those from the ones that a newer revision reached.
+func (r *run) drifted(ready *Target) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ready.ships)), func(name string) bool {
+		return r.live[name] != nil && !merge.VersionsRewritten(r.live[name])
+	})
 }

@@ -33,6 +33,8 @@ type run struct {
 	repairing bool
 	// mending is a repair on the side, while the source's own target cannot be written.
 	mending bool
+	// resuming is true if an earlier run began to write this revision.
+	resuming bool
 
 	inv *inventory.Inventory
 	// unrecorded is the CRDs that carry this source's marks, and that its inventory lacked.
@@ -96,6 +98,7 @@ func (r *run) open(ctx context.Context) bool {
 		return false
 	}
 	r.inv, r.unrecorded = inv, addMarked(inv, r.live)
+	r.resuming = inv.Attempt != nil && inv.Attempt.Fingerprint == r.target.revision.Fingerprint
 	switch {
 	case r.src.Suspend:
 		r.result.State, r.result.Version, r.result.Revision = report.Suspended, inv.Ready.Version, inv.Ready.ID

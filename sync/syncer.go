@@ -21,6 +21,7 @@ import (
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/prune"
 )
 
 const (
@@ -52,12 +53,13 @@ type Options struct {
 // Syncer syncs the sources of one config into one cluster. It is safe for
 // concurrent use on different sources.
 type Syncer struct {
-	opts    Options
-	host    string
-	client  *cluster.Client
-	store   *inventory.Store
-	slots   chan struct{}
-	dryRuns check.DryRuns
+	opts     Options
+	host     string
+	client   *cluster.Client
+	store    *inventory.Store
+	slots    chan struct{}
+	dryRuns  check.DryRuns
+	refusals prune.Refusals
 
 	mu           gosync.Mutex
 	repairs      map[string]repairHistory

@@ -53,7 +53,7 @@ func waitForSource(cmd *cobra.Command, store *inventory.Store, name, version str
 	var state report.State
 	for end, said := time.Now().Add(timeout), ""; ; {
 		// Each read gets a moment of its own, so that a time-out of zero still looks once.
-		ctx, cancel := context.WithTimeout(cmd.Context(), max(time.Until(end), 2*time.Second))
+		ctx, cancel := context.WithTimeout(cmd.Context(), max(time.Until(end), 10*time.Second))
 		inv, err := store.Get(ctx, name)
 		cancel()
 		if apierrors.IsForbidden(err) || cmd.Context().Err() != nil {

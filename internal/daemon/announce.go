@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	eventTimeout = 5 * time.Second
+	eventTimeout = 15 * time.Second
 	// The events API refuses a longer note.
 	longestEvent = 1024
 )

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 )
 
@@ -35,7 +36,7 @@ func newCRDWatch(restConfig *rest.Config, changed func(name string, owners ...st
 			changed(crd.Name, sourceOf(crd))
 		},
 		UpdateFunc: func(before, after any) {
-			if was, is := before.(*metav1.PartialObjectMetadata), after.(*metav1.PartialObjectMetadata); !onlyStatusChanged(was, is) {
+			if was, is := before.(*metav1.PartialObjectMetadata), after.(*metav1.PartialObjectMetadata); mayBeDrift(was, is) {
 				changed(is.Name, sourceOf(was), sourceOf(is))
 			}
 		},
@@ -50,9 +51,14 @@ func newCRDWatch(restConfig *rest.Config, changed func(name string, owners ...st
 	return &crdWatch{informer: informer}, errors.Join(err, informer.SetTransform(dropLastApplied))
 }
 
-func onlyStatusChanged(was, is *metav1.PartialObjectMetadata) bool {
-	return was.UID == is.UID && was.Generation == is.Generation && was.DeletionTimestamp.Equal(is.DeletionTimestamp) &&
-		maps.Equal(was.Labels, is.Labels) && maps.Equal(was.Annotations, is.Annotations)
+// mayBeDrift leaves out the status, and the annotation that a prune sets and,
+// if its delete fails, takes back: each try would set off the next.
+func mayBeDrift(was, is *metav1.PartialObjectMetadata) bool {
+	before, after := maps.Clone(was.Annotations), maps.Clone(is.Annotations)
+	delete(before, marks.AllowDelete)
+	delete(after, marks.AllowDelete)
+	return was.UID != is.UID || was.Generation != is.Generation || !was.DeletionTimestamp.Equal(is.DeletionTimestamp) ||
+		!maps.Equal(was.Labels, is.Labels) || !maps.Equal(before, after)
 }
 
 // dropLastApplied removes kubectl's copy of the whole CRD.

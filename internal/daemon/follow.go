@@ -147,13 +147,11 @@ func (f *follower) trace(t *tracked) context.Context {
 func (f *follower) objectChanged(c change) {
 	var concerned []string
 	f.mu.Lock()
-	if c.affectsMatches && isRelease(c.key.resource) && len(f.globs) > 0 {
+	if c.affectsMatches && isRelease(c.key.resource) {
 		f.markStale()
 	}
 	for _, member := range f.members {
-		// A match whose release is gone is about to be dropped, and has not failed.
-		leaving := c.isGone && isRelease(c.key.resource) && member.Pattern != ""
-		if !leaving && f.read[member.Name].Has(c.key) {
+		if f.read[member.Name].Has(c.key) {
 			concerned = append(concerned, member.Name)
 		}
 	}

@@ -27,10 +27,11 @@ import (
 // followWatches runs a watch for each followed resource while its CRD exists.
 // Only the scheduler's loop calls cover and close.
 type followWatches struct {
-	daemon     *daemon
-	reader     *kube.Reader
-	changed    func(change)
-	crdChanged func()
+	daemon  *daemon
+	reader  *kube.Reader
+	changed func(change)
+	// stale asks for the sources to be expanded and covered again.
+	stale func()
 
 	running    map[scope]context.CancelFunc
 	workers    gosync.WaitGroup
@@ -50,16 +51,16 @@ type scope struct {
 type change struct {
 	key objectKey
 	// affectsMatches says that the object came, went or got other labels.
-	affectsMatches, isGone bool
+	affectsMatches bool
 }
 
 func isRelease(resource schema.GroupResource) bool {
 	return resource.Resource == "helmreleases" || resource.Resource == "applications"
 }
 
-func newFollowWatches(d *daemon, changed func(change), crdChanged func()) *followWatches {
+func newFollowWatches(d *daemon, changed func(change), stale func()) *followWatches {
 	reader := kube.NewReader(func() (*rest.Config, error) { return d.restConfig, nil })
-	return &followWatches{daemon: d, reader: reader, changed: changed, crdChanged: crdChanged, running: map[scope]context.CancelFunc{}}
+	return &followWatches{daemon: d, reader: reader, changed: changed, stale: stale, running: map[scope]context.CancelFunc{}}
 }
 
 // cover starts the watches that the sources need, and stops the others.
@@ -101,7 +102,7 @@ func (w *followWatches) watchCRD(name string) {
 	notice := func(crd any) {
 		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(crd) // It fails only on what is not an object.
 		if _, followed := w.crds.Load(name); followed {
-			w.crdChanged()
+			w.stale()
 		}
 	}
 	// It fails only once the daemon is stopping.
@@ -123,9 +124,9 @@ func (w *followWatches) close() {
 func (w *followWatches) run(ctx context.Context, at scope) {
 	log := w.daemon.Log.With(zap.Stringer("resource", at.resource), zap.String("namespace", at.namespace))
 	informer := cache.NewSharedIndexInformer(w.listWatch(at), &unstructured.Unstructured{}, 0, nil)
-	notice := func(object any, affectsMatches, isGone bool) {
+	notice := func(object any, affectsMatches bool) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			w.changed(change{objectKey{at.resource, name.Namespace, name.Name}, affectsMatches, isGone})
+			w.changed(change{objectKey{at.resource, name.Namespace, name.Name}, affectsMatches})
 		}
 	}
 	warned := false
@@ -139,18 +140,23 @@ func (w *followWatches) run(ctx context.Context, at scope) {
 		log.Debug("the watch failed, and will be tried again", zap.Error(err))
 	})
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { notice(object, true, false) },
-		DeleteFunc: func(object any) { notice(object, true, true) },
+		AddFunc:    func(object any) { notice(object, true) },
+		DeleteFunc: func(object any) { notice(object, true) },
 		UpdateFunc: func(before, after any) {
 			was, is := before.(*keptObject), after.(*keptObject)
-			isGone := is.DeletionTimestamp != nil
-			affectsMatches := !maps.Equal(was.Labels, is.Labels) || isGone != (was.DeletionTimestamp != nil)
+			affectsMatches := !maps.Equal(was.Labels, is.Labels) || !was.DeletionTimestamp.Equal(is.DeletionTimestamp)
 			if affectsMatches || was.digest != is.digest {
-				notice(is, affectsMatches, isGone)
+				notice(is, affectsMatches)
 			}
 		},
 	})
 	log.Debug("watch started")
+	w.workers.Go(func() {
+		// A release that went before the first list leaves no event.
+		if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+			w.stale()
+		}
+	})
 	informer.RunWithContext(ctx)
 	log.Debug("watch stopped")
 }

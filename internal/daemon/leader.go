@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
 )
 
 // LeaseName is the Lease that replicas compete for, in the inventory's namespace.
@@ -96,13 +97,18 @@ func (d *daemon) serveTerm(ctx context.Context, lock resourcelock.Interface) err
 
 // resign frees the lease for the next replica. It runs only after all writing has stopped.
 func (d *daemon) resign(lock resourcelock.Interface) {
-	ctx, cancel := context.WithTimeout(context.Background(), retryPeriod)
+	ctx, cancel := context.WithTimeout(context.Background(), renewDeadline)
 	defer cancel()
-	record, _, err := lock.Get(ctx)
-	if err == nil && record.HolderIdentity == lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		if err := lock.Update(ctx, *record); err != nil {
-			d.Log.Warn("the lease could not be given up, and will run out", zap.Error(err))
+	// A renewal that was cancelled may still land.
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		record, _, err := lock.Get(ctx)
+		if err != nil || record.HolderIdentity != lock.Identity() {
+			return err
 		}
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		return lock.Update(ctx, *record)
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		d.Log.Warn("the lease could not be given up, and will run out", zap.Error(err))
 	}
 }

@@ -35,6 +35,8 @@ type scheduler struct {
 	backoff  workqueue.TypedRateLimiter[string]
 	busy     atomic.Int64
 	follower *follower
+	// started is true once the sources are known.
+	started atomic.Bool
 
 	mu gosync.Mutex
 	// order is the sources as the file has them.
@@ -55,11 +57,14 @@ type tracked struct {
 	// the last one whose target has been acted on.
 	polledAt, settledAt time.Time
 	pollingSince        time.Time
-	// seenAt is when the target's revision was first seen.
-	seenAt time.Time
+	// seenAt is when the poll that first saw the target's revision began, and
+	// knownAt when it ended. The revision may have been published in between.
+	seenAt, knownAt time.Time
 	// pending is true until the target's revision is Ready.
 	pending bool
 	turn    sync.Turn
+	// wasHeld says that result is from a turn in which nothing could be written.
+	wasHeld bool
 	// triggeredFor is when the poll for the latest trigger is or was due.
 	triggeredFor time.Time
 
@@ -104,6 +109,7 @@ func (s *scheduler) run(ctx context.Context) {
 			return
 		}
 		s.setSources(ctx, s.follower.expand(ctx, cfg.Sources))
+		s.started.Store(true)
 		select {
 		case <-ctx.Done():
 			return
@@ -174,7 +180,8 @@ func (s *scheduler) setSources(ctx context.Context, sources []source.Member) {
 
 // track starts from what the inventory says, so that a restart announces nothing twice.
 func (s *scheduler) track(ctx context.Context, src source.Member) *tracked {
-	t := &tracked{src: src, result: report.Source{Name: src.Name}, turn: sync.RepairOnly, seenAt: time.Now()}
+	now := time.Now()
+	t := &tracked{src: src, result: report.Source{Name: src.Name}, turn: sync.RepairOnly, seenAt: now, knownAt: now}
 	t.ctx, t.cancel = context.WithCancel(ctx)
 	t.target = s.syncer.Recall(ctx, src.Source).As(src)
 	if inv, err := s.store.Get(ctx, src.Name); err == nil {

@@ -22,7 +22,7 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 	if !t.pending || t.src.Observe {
 		return sync.Write
 	}
-	patience := time.Until(t.seenAt.Add(peerPatience))
+	patience := time.Until(t.knownAt.Add(peerPatience))
 	unsettled := false
 	for _, peer := range s.order {
 		if peer == t || peer.src.Observe || peer.src.Suspend {
@@ -32,13 +32,13 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		mayClaim := patience > 0 && (t.src.Prune || peer.polledAt.IsZero())
 		switch {
 		case !earlier && !mayClaim:
-		case peer.polledAt.Before(t.seenAt):
+		case peer.polledAt.Before(t.knownAt):
 			unsettled = true
-			if peer.pollingSince.Before(t.seenAt) {
+			if peer.pollingSince.Before(t.knownAt) {
 				s.polls.Add(peer.src.Name)
 			}
 		case !earlier:
-		case peer.settledAt.Before(t.seenAt), peer.settledAt.Before(peer.seenAt):
+		case peer.settledAt.Before(t.knownAt), peer.settledAt.Before(peer.seenAt), peer.wasHeld && peer.pending:
 			unsettled = true
 		case sync.HoldsLaterWaves(peer.src.Source, peer.result.State):
 			return sync.Hold

@@ -41,9 +41,9 @@ func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	switch s := d.scheduler.Load(); {
-	case s == nil:
+	case s == nil || !s.started.Load():
 		w.Header().Set("Retry-After", "1")
-		http.Error(w, "this replica is not the leader; try again", http.StatusServiceUnavailable)
+		http.Error(w, "this replica is not the leader, or is still starting; try again", http.StatusServiceUnavailable)
 	case !s.follower.trigger(r.PathValue("name")):
 		http.Error(w, "the config has no source of that name", http.StatusNotFound)
 	default:

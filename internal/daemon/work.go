@@ -33,9 +33,10 @@ func (s *scheduler) poll(t *tracked) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	previous := t.target
-	if target.Fingerprint() != previous.Fingerprint() {
+	// A revision whose render failed has its fingerprint already, and its CRDs only now.
+	if target.Fingerprint() != previous.Fingerprint() || target.Err() == nil && previous.Err() != nil {
 		if !t.polledAt.IsZero() {
-			t.seenAt = started
+			t.seenAt, t.knownAt = started, time.Now()
 		}
 		s.wakeSharers(t, previous, target)
 	}
@@ -75,7 +76,7 @@ func (s *scheduler) reconcile(t *tracked) {
 	previous, wrote := t.result, t.writing
 	t.writing = false
 	if turn != sync.RepairOnly {
-		t.result, t.settledAt = result, polledAt
+		t.result, t.settledAt, t.wasHeld = result, polledAt, turn == sync.Hold
 		if result.State == report.Ready {
 			t.pending, t.lastSuccess = t.pending && t.target != target, time.Now()
 		}
@@ -83,7 +84,12 @@ func (s *scheduler) reconcile(t *tracked) {
 	}
 	s.mu.Unlock()
 
-	if turn != sync.RepairOnly && !target.IsHidden() {
+	switch {
+	case target.IsHidden():
+	case turn == sync.RepairOnly && result.Error != "":
+		s.Log.Error("the repair failed", zap.String("source", t.src.Name), zap.String("error", result.Error))
+		s.syncs.AddAfter(t.src.Name, wait.Jitter(s.backoff.When(t.src.Name), jitter))
+	case turn != sync.RepairOnly:
 		s.metrics.observeSync(result, time.Since(started))
 		s.scheduleRetry(t, result)
 		s.announce(t.ctx, previous, result)

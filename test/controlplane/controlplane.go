@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -52,10 +54,16 @@ func Start() (*ControlPlane, error) {
 		return nil, err
 	}
 	c := &ControlPlane{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
-	if err := c.start(); err != nil {
+	if err := untilThePortsAreOurs(c.start); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w", err), os.RemoveAll(dir))
 	}
 	return c, nil
+}
+
+// untilThePortsAreOurs starts again after a failure: a port is free for a moment
+// before its server binds it, and any other test's socket may take it then.
+func untilThePortsAreOurs(start func() error) error {
+	return retry.OnError(wait.Backoff{Steps: 3, Duration: time.Second}, func(error) bool { return true }, start)
 }
 
 func (c *ControlPlane) start() (err error) {
@@ -115,5 +123,5 @@ func (c *ControlPlane) StopAPIServer() error {
 
 // StartAPIServer brings it back at the same address.
 func (c *ControlPlane) StartAPIServer() error {
-	return c.env.ControlPlane.APIServer.Start()
+	return untilThePortsAreOurs(c.env.ControlPlane.APIServer.Start)
 }

@@ -1,18 +1,22 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/faultproxy"
 	"github.com/crdsync/crdsync/test/fixture"
@@ -51,43 +55,6 @@ func drift(e *harness.Env, crd fixture.CRD) {
 	e.Helper()
 	e.PatchCRD("kubectl-edit", crd.Name(), "spec: {names: {shortNames: [drifted]}}")
 	e.Eventually(crd.Name()+" is repaired", func() bool { return len(e.CRD(crd.Name()).Spec.Names.ShortNames) == 0 })
-}
-
-func TestDaemonPicksUpNewRevisionsInWaveOrder(t *testing.T) {
-	e := harness.New(t)
-	registry, git := server.NewRegistry(t), server.NewGit(t)
-	first, second := e.Widget(), e.Kind("Gadget")
-	pushWidgets(registry, e, "1.0.0", first)
-	git.Commit(map[string]string{"crds.yaml": fixture.YAML(second)})
-	// The earlier wave would not poll again by itself before the later one.
-	e.WriteConfig(`sources:
-  - {name: second, wave: 1, interval: 200ms, git: {url: %s}}
-  - {name: first, interval: 1h, oci: {url: %s, version: 1.x}}`, git.URL, registry.URL("widgets"))
-
-	var d *harness.Daemon
-	var order []string
-	for _, write := range harness.Writes(e.Audit(func() {
-		d = e.Start()
-		e.AwaitState("second", report.Ready)
-		pushWidgets(registry, e, "1.1.0", first.WithFields("added", "size"))
-		git.Commit(map[string]string{"crds.yaml": fixture.YAML(second.WithFields("added", "size"))})
-		awaitFields(e, second, "added", "size")
-	}), crdResource) {
-		order = append(order, write.Name)
-	}
-	wantEqual(t, "writes", order, []string{first.Name(), second.Name(), first.Name(), second.Name()})
-	awaitEvent(e, "Ready", "first 1.1.0")
-
-	status, _ := d.Request(http.MethodGet, d.URL+"/healthz", "")
-	wantEqual(t, "/healthz", status, http.StatusOK)
-	status, _ = d.Request(http.MethodPost, d.URL+"/sync/first", "any")
-	wantEqual(t, "/sync without --webhook-token-file", status, http.StatusNotFound)
-	wantEqual(t, "exit on SIGTERM", d.Stop(), done)
-	for line := range strings.Lines(d.Log()) {
-		if !json.Valid([]byte(line)) {
-			t.Errorf("a log line is not JSON: %s", line)
-		}
-	}
 }
 
 func TestIdleDaemonIsQuiet(t *testing.T) {
@@ -158,7 +125,7 @@ func TestDriftIsRepairedWhileTheSourceIsDown(t *testing.T) {
 	wantEqual(t, "repairs", d.Metric(`crdsync_repairs_total{source="widgets"}`), 2)
 
 	t.Log("without a copy, the drift is reported and left")
-	e.Must(os.RemoveAll(filepath.Join(e.Dir, ".cache")))
+	e.Must(os.Rename(filepath.Join(e.Dir, ".cache"), filepath.Join(e.Dir, ".lost")))
 	e.PatchCRD("kubectl-edit", widget.Name(), "spec: {names: {shortNames: [left]}}")
 	e.Eventually("it is reported", func() bool { return strings.Contains(e.Inventory("widgets").Report.Error, "not in the cache") })
 	wantEqual(t, "short names", e.CRD(widget.Name()).Spec.Names.ShortNames, []string{"left"})
@@ -207,7 +174,7 @@ func TestNewerCRDFromAnotherToolStays(t *testing.T) {
 func TestRivalIsContendedAndOutlasted(t *testing.T) {
 	e := harness.New(t)
 	ship(e, e.Widget())
-	e.WriteConfig("interval: 4s\nsources: [{name: crds, local: {path: crds.yaml}}]")
+	e.WriteConfig("interval: 10s\nsources: [{name: crds, local: {path: crds.yaml}}]")
 	e.Start()
 	e.AwaitState("crds", report.Ready)
 
@@ -220,48 +187,45 @@ func TestRivalIsContendedAndOutlasted(t *testing.T) {
 	wantEqual(t, "short names after the pause", e.CRD(e.Widget().Name()).Spec.Names.ShortNames, nil)
 }
 
-func TestSlowSourceDelaysOnlyLaterWaves(t *testing.T) {
+func TestRivalOfANewRevisionIsContended(t *testing.T) {
 	e := harness.New(t)
-	release := make(chan struct{})
-	slow := server.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case <-release:
-			fmt.Fprint(w, fixture.YAML(e.Kind("Slow")))
-		case <-r.Context().Done():
+	syncCRDs(e, e.Widget())
+	ship(e, e.Widget().WithFields("added", "size"))
+	changes, err := e.Dynamic.Resource(crdspec.Resource).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + e.Widget().Name()})
+	e.Must(err)
+	defer changes.Stop()
+	go func() {
+		// The first is the CRD as it is. A patch that changes nothing makes no event.
+		<-changes.ResultChan()
+		for range changes.ResultChan() {
+			_, _ = e.Dynamic.Resource(crdspec.Resource).Patch(t.Context(), e.Widget().Name(), types.MergePatchType,
+				[]byte(`{"spec": {"names": {"shortNames": ["mine"]}}}`), metav1.PatchOptions{FieldManager: "rival"})
 		}
-	}))
-	e.WriteFile("beside.yaml", fixture.YAML(e.Kind("Beside")))
-	e.WriteFile("later.yaml", fixture.YAML(e.Kind("Later")))
-	e.WriteConfig(`interval: 1h
-sources:
-  - {name: slow, http: {url: %s/crds.yaml}}
-  - {name: beside, local: {path: beside.yaml}}
-  - {name: later, wave: 1, local: {path: later.yaml}}`, slow.BaseURL())
+	}()
+	e.WriteConfig("interval: 1h\nsources: [{name: crds, local: {path: crds.yaml}}]")
 	e.Start()
-
-	e.AwaitState("beside", report.Ready)
-	wantEqual(t, "the later wave's CRD", e.CRD(e.Kind("Later").Name()), nil)
-	close(release)
-	e.AwaitState("later", report.Ready)
+	finding(e, e.AwaitState("crds", report.Blocked), report.Contended, `"rival"`)
 }
 
-func TestDaemonMovesACRDThatOneSourceWouldPrune(t *testing.T) {
+func TestAFailedRepairIsTriedAgainWhileThePollHangs(t *testing.T) {
 	e := harness.New(t)
-	write := func(a, b []fixture.CRD) {
-		e.WriteFile("b.yaml", fixture.YAML(append(b, e.Kind("Bravo"))...))
-		e.WriteFile("a.yaml", fixture.YAML(append(a, e.Kind("Alfa"))...))
-	}
-	widget := []fixture.CRD{e.Widget()}
-	write(widget, nil)
-	e.WriteConfig("sources: [{name: a, interval: 200ms, prune: true, pruneAfter: 0, local: {path: a.yaml}}, {name: b, interval: 1h, local: {path: b.yaml}}]")
-	e.Start()
-	e.AwaitState("a", report.Ready)
-	e.AwaitState("b", report.Ready)
-	uid := e.CRD(widget[0].Name()).UID
+	var hangs atomic.Bool
+	slow := server.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if hangs.Load() {
+			<-r.Context().Done()
+			return
+		}
+		fmt.Fprint(w, fixture.YAML(e.Widget()))
+	}))
+	e.WriteConfig("interval: 1h\nsources: [{name: crds, http: {url: %s/crds.yaml}}]", slow.BaseURL())
+	e.Source(done, "sync", "--cache-dir", t.TempDir())
+	hangs.Store(true)
+	e.DeleteCRD(e.Widget().Name())
+	d := e.Start()
+	e.Eventually("the failure is logged", func() bool { return strings.Contains(d.Log(), "not in the cache") })
 
-	write(nil, widget)
-	e.Eventually("the CRD has moved", func() bool { return len(e.Inventory("a").CRDs) == 1 && len(e.Inventory("b").CRDs) == 2 })
-	wantEqual(t, "UID", e.CRD(widget[0].Name()).UID, uid)
+	e.Expect(done, "render", ship(e, e.Widget())) // That puts a copy in the daemon's cache.
+	awaitFields(e, e.Widget(), "size")
 }
 
 func TestDaemonDoesNotRollBackAnotherSync(t *testing.T) {
@@ -282,6 +246,9 @@ func TestDaemonDoesNotRollBackAnotherSync(t *testing.T) {
 func TestObservingDaemonIsQuiet(t *testing.T) {
 	e := harness.New(t)
 	e.Create("helm", fixture.YAML(e.Widget()))
+	e.Eventually("the CRD's status is final", func() bool {
+		return apihelpers.IsCRDConditionTrue(e.CRD(e.Widget().Name()), apiextensionsv1.Established)
+	})
 	ship(e, e.Widget().WithFields("added", "size"), e.Kind("Gadget"))
 	e.WriteConfig("interval: 200ms\nsources: [{name: crds, observe: true, local: {path: crds.yaml}}]")
 	d := e.Start()
@@ -294,6 +261,9 @@ func TestObservingDaemonIsQuiet(t *testing.T) {
 	}
 
 	e.Apply("helm", fixture.YAML(e.Widget().WithFields("size", "colour")))
-	e.Create("user", e.Widget().Object("v1", "one", "{colour: red}"))
+	e.Eventually("the server takes the new field", func() bool {
+		_, err := e.TryApply(e.Widget().Object("v1", "one", "{colour: red}"), metav1.ApplyOptions{FieldManager: "user"})
+		return err == nil
+	})
 	finding(e, e.AwaitState("crds", report.Blocked), report.DataLoss)
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
@@ -61,6 +62,16 @@ func TestDeleteGuard(t *testing.T) {
 	e.PatchCRD("person", kept.Name(), "metadata: {annotations: {crdsync.dev/allow-delete: null}}")
 	wantRetained(e, pruneNow(e, []fixture.CRD{stays}), kept, `"never"`)
 	wantEqual(t, "its annotation", e.CRD(kept.Name()).Annotations["crdsync.dev/allow-delete"], "")
+
+	t.Log("a daemon tries such a delete once")
+	e.WriteConfig("interval: 200ms\nsources: [{name: crds, prune: true, pruneAfter: 0s, local: {path: crds.yaml}}]")
+	d := e.Start()
+	awaitSyncs(e, d, "crds", report.Ready, 2)
+	for _, write := range harness.Writes(e.Audit(func() { d.AwaitPolls("crds", 5) }), crdResource) {
+		t.Errorf("a later poll sent %s", write)
+	}
+	wantText(t, fmt.Sprint(e.Inventory("crds").Report.Findings), `"never"`)
+	d.Kill()
 
 	t.Log("it refuses the uninstall of a release that holds the CRD")
 	templated := e.Kind("Templated")

@@ -64,8 +64,10 @@ statusPage: {enabled: true}`, source, fixture.YAML(crd), e.Group)
 	status, _ := daemon.Request(http.MethodPost, daemon.URL+"/sync/config", "open-sesame")
 	wantEqual(t, "the webhook's answer", status, http.StatusAccepted)
 	wantEqual(t, "objects at risk", finding(e, e.AwaitState("config", report.Blocked), report.DataLoss).Objects, []string{e.Namespace + "/red"})
-	_, page := daemon.Request(http.MethodGet, daemon.Address("ui"), "")
-	wantText(t, page, "DataLoss")
+	e.Eventually("the status page shows it", func() bool {
+		_, page := daemon.Request(http.MethodGet, daemon.Address("ui"), "")
+		return strings.Contains(page, "DataLoss")
+	})
 
 	// It repairs drift, and says so.
 	e.PatchCRD("someone", widget.Name(), "metadata: {annotations: {helm.sh/resource-policy: null}}")

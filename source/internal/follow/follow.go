@@ -21,6 +21,13 @@ var ErrUnfollowable = errors.New("cannot be followed")
 // ErrUnresolved matches the error of a release whose controller has yet to resolve its version.
 var ErrUnresolved = errors.New("it is not resolved yet")
 
+// ErrGone matches the error of a release that does not exist, or is being deleted.
+var ErrGone = errors.New("the release is gone")
+
+type goneError struct{ error }
+
+func (e goneError) Unwrap() []error { return []error{e.error, ErrGone} }
+
 const ownLocator = "give the source a git, oci or helm locator in place of follow"
 
 func unfollowable(format string, args ...any) error {
@@ -109,6 +116,10 @@ func (r Reader) Parts(ctx context.Context, release Ref, selector string) ([]Part
 		parts, err = r.applicationParts(ctx, object)
 	} else {
 		parts, err = r.helmReleaseParts(ctx, object)
+	}
+	// Flux removes a release's HelmChart before the release itself.
+	if err != nil && object.GetDeletionTimestamp() != nil {
+		err = goneError{err}
 	}
 	return parts, About(release, err)
 }

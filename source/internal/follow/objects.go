@@ -152,7 +152,9 @@ func (r Reader) get(ctx context.Context, ref Ref) (*unstructured.Unstructured, e
 
 func (r Reader) selected(ctx context.Context, release Ref, selector string) (*unstructured.Unstructured, error) {
 	object, err := r.get(ctx, release)
-	if err != nil {
+	if errors.Is(err, errMissing) {
+		return nil, goneError{err}
+	} else if err != nil {
 		return nil, err
 	}
 	if wanted, err := labels.Parse(selector); err != nil || !wanted.Matches(labels.Set(object.GetLabels())) {

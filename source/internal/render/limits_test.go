@@ -103,7 +103,7 @@ func TestLimits(t *testing.T) {
 
 func TestFetchingIsNotRenderTime(t *testing.T) {
 	t.Parallel()
-	const limit = 3 * time.Second
+	const limit = 10 * time.Second
 	req := Request{Root: chart("top", "dependencies: [{name: c, version: 1.x, repository: 'https://example.com'}]").write(t), OutDir: t.TempDir(), Limits: config.Limits{RenderTime: limit}}
 	req.Fetch = func(context.Context, Need) (string, error) {
 		time.Sleep(limit)

@@ -30,7 +30,10 @@ func Run(ctx context.Context, req Request) (*Result, error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("starting the render process: %w", err))
 	}
-	go watchResident(ctx, child.cmd.Process.Pid, req.Limits.RenderMemory, func() { stop(overMemory(req.Limits)) })
+	go watchResident(ctx, child.cmd.Process.Pid, req.Limits.RenderMemory, func() {
+		stop(overMemory(req.Limits))
+		_ = child.cmd.Process.Kill() // The context does that too, but memory grows while it is scheduled.
+	})
 
 	last, err := child.converse(ctx, req, func() { stop(overTime(req.Limits)) })
 	_ = child.stdin.Close() // The child exits on that, if it has not yet.

@@ -62,7 +62,6 @@ func TestMemoryEatersStayUnder512MiB(t *testing.T) {
 		"endless recursion":   `{{ $d := dict }}{{ $_ := set $d "d" $d }}{{ print $d }}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			o := measure(t, scenario{files: showing(template)}.request(t))
 			t.Logf("peak: %d MiB", o.PeakMiB)
 			if !strings.Contains(o.Error, "limits.renderMemory") || o.PeakMiB >= 512 {

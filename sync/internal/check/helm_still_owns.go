@@ -3,8 +3,8 @@ package check
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/report"
-	"github.com/crdsync/crdsync/sync/internal/marks"
 )
 
 // HelmStillOwns looks at metadata alone, so that it also runs on a CRD that does not change.

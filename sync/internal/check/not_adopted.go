@@ -10,10 +10,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
-	"github.com/crdsync/crdsync/sync/internal/marks"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 )
 

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
-	"github.com/crdsync/crdsync/sync/internal/marks"
 )
 
 const (

@@ -10,13 +10,16 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
-	"github.com/crdsync/crdsync/sync/internal/marks"
 )
 
 // Delete puts the CRD as it is now before the guards, and deletes it straight
 // after the last. It returns the reason of a guard that kept it, or "".
 func Delete(ctx context.Context, c *Candidate) (held string, err error) {
+	if held = c.Refusals.recent(c.Live.UID, c.Now); held != "" {
+		return held, nil
+	}
 	held, err = deleteUnlessHeld(ctx, c)
 	if cluster.Admitter(err) != "" {
 		held, err = deletePastGuard(ctx, c)
@@ -25,7 +28,9 @@ func Delete(ctx context.Context, c *Candidate) (held string, err error) {
 	case cluster.IsUnauthorized(err):
 		return `crdsync may not delete it; add the rule {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["delete"]}`, nil
 	case cluster.Admitter(err) != "":
-		return fmt.Sprintf("the %s refuses to let it be deleted", cluster.Admitter(err)), nil
+		held = fmt.Sprintf("the %s refuses to let it be deleted", cluster.Admitter(err))
+		c.Refusals.add(c.Live.UID, held, c.Now)
+		return held, nil
 	case err != nil:
 		return "", fmt.Errorf("deleting %s: %w", c.Live.Name, err)
 	case held != "":

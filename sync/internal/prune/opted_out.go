@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/crdsync/crdsync/sync/internal/marks"
+	"github.com/crdsync/crdsync/internal/marks"
 )
 
 func optedOut(_ context.Context, c *Candidate) string {

@@ -21,12 +21,13 @@ var guards = []guard{
 
 // Candidate is a CRD that left its source, and all that the guards know of it.
 type Candidate struct {
-	Client *cluster.Client
-	Source config.Source
-	Owner  inventory.Owner
-	Live   *cluster.Metadata
-	Entry  inventory.Entry
-	Now    time.Time
+	Client   *cluster.Client
+	Refusals *Refusals
+	Source   config.Source
+	Owner    inventory.Owner
+	Live     *cluster.Metadata
+	Entry    inventory.Entry
+	Now      time.Time
 	// Ready is true if the source is, or in a plan would be.
 	Ready bool
 	// Recorded is false if this run knows the CRD from its marks alone.
