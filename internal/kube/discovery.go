@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -51,13 +50,13 @@ func (d *Discovery) Versions(ctx context.Context, group string) ([]string, error
 	return versions, nil
 }
 
-// Resources returns what a group version serves, without subresources.
+// Resources returns what a group version serves, subresources included.
 func (d *Discovery) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
 	var found metav1.APIResourceList
 	if err := d.get(ctx, d.rest.Get().AbsPath("/apis", gv.Group, gv.Version), &found); err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	return slices.DeleteFunc(found.APIResources, func(r metav1.APIResource) bool { return strings.Contains(r.Name, "/") }), nil
+	return found.APIResources, nil
 }
 
 // ServedVersion returns the most preferred version that serves a resource, or

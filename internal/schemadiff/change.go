@@ -2,6 +2,8 @@
 // object. It says what could hurt; only the live objects can say what does.
 package schemadiff
 
+import "slices"
+
 // Type names a kind of change.
 type Type string
 
@@ -59,4 +61,11 @@ func AffectsObjects(changes []Change) bool {
 		}
 	}
 	return false
+}
+
+// DropsValues reports whether the server could prune what it kept before the changes.
+func DropsValues(changes []Change) bool {
+	return slices.ContainsFunc(changes, func(c Change) bool {
+		return c.Breaking && (c.Type == FieldRemoved || c.Type == UnknownFieldsPruned || c.Type == TypeChanged)
+	})
 }

@@ -18,6 +18,8 @@ type schema = apiextensionsv1.JSONSchemaProps
 type walker struct {
 	version string
 	changes []Change
+	// objectMeta is the path of the metadata of the resource that was entered last.
+	objectMeta string
 }
 
 func (w *walker) add(path string, t Type, breaking bool, detail string) {
@@ -61,8 +63,8 @@ func (w *walker) compareFields(path string, before, after *schema) {
 	for _, name := range slices.Sorted(maps.Keys(before.Properties)) {
 		was := before.Properties[name]
 		if is, ok := after.Properties[name]; ok {
-			w.compare(crdspec.FieldPath(path, name), &was, &is)
-		} else if !implicit(path, after, name) {
+			w.compareField(path, after, name, &was, &is)
+		} else if !w.implicit(path, after, name) {
 			w.add(crdspec.FieldPath(path, name), FieldRemoved, true, "")
 		}
 	}
@@ -71,8 +73,8 @@ func (w *walker) compareFields(path string, before, after *schema) {
 			continue
 		}
 		is := after.Properties[name]
-		if implicit(path, before, name) {
-			w.compare(crdspec.FieldPath(path, name), &schema{Type: is.Type}, &is)
+		if w.implicit(path, before, name) {
+			w.compareField(path, after, name, &schema{Type: is.Type}, &is)
 			continue
 		}
 		// Where any key was accepted, objects may hold this one already, in any shape.
@@ -83,6 +85,14 @@ func (w *walker) compareFields(path string, before, after *schema) {
 		w.add(crdspec.FieldPath(path, name), FieldAdded, false, "")
 		w.changes[len(w.changes)-1].fillsIn = is.Default != nil
 	}
+}
+
+func (w *walker) compareField(path string, parent *schema, name string, before, after *schema) {
+	field := crdspec.FieldPath(path, name)
+	if name == "metadata" && isResource(path, parent) {
+		w.objectMeta = field
+	}
+	w.compare(field, before, after)
 }
 
 // compareElements compares the items of a list, or the values of a map.
@@ -111,8 +121,12 @@ func (w *walker) compareMerging(path string, before, after *schema) {
 }
 
 // implicit reports whether the server keeps a field even if no schema names it.
-func implicit(path string, parent *schema, name string) bool {
-	return (path == "" || parent.XEmbeddedResource) && crdspec.IsMetaField(name)
+func (w *walker) implicit(path string, parent *schema, name string) bool {
+	return isResource(path, parent) && crdspec.IsMetaField(name) || path != "" && path == w.objectMeta
+}
+
+func isResource(path string, s *schema) bool {
+	return path == "" || s.XEmbeddedResource
 }
 
 func typeOf(s *schema) string {
@@ -140,6 +154,12 @@ func allowsAnyKey(s *schema) bool {
 func itemsOf(s *schema) *schema {
 	if s.Items == nil {
 		return nil
+	}
+	// The server hands this down from a list to its items.
+	if s.Items.Schema != nil && keepsUnknown(s) {
+		items := *s.Items.Schema
+		items.XPreserveUnknownFields = s.XPreserveUnknownFields
+		return &items
 	}
 	return s.Items.Schema
 }

@@ -189,8 +189,20 @@ func TestRivalIsContendedAndOutlasted(t *testing.T) {
 
 func TestRivalOfANewRevisionIsContended(t *testing.T) {
 	e := harness.New(t)
-	syncCRDs(e, e.Widget())
-	ship(e, e.Widget().WithFields("added", "size"))
+	last := e.Kind("Last")
+	last.Annotations = map[string]string{"crdsync.dev/wave": "1"}
+	syncCRDs(e, e.Widget(), last)
+	// Whether the rival is quick enough is a race. With this, the revision is never Ready either way.
+	e.Create("admin", fmt.Sprintf(`
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {validations: [{expression: request.dryRun}],
+  matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: [v1], resources: [customresourcedefinitions], operations: [UPDATE], resourceNames: [%[1]s]}]}}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, last.Name()))
+	e.Eventually("the policy is in force", func() bool {
+		_, err := e.Dynamic.Resource(crdspec.Resource).Patch(t.Context(), last.Name(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+		return err != nil
+	})
+	ship(e, e.Widget().WithFields("added", "size"), last.WithFields("added", "size"))
 	changes, err := e.Dynamic.Resource(crdspec.Resource).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + e.Widget().Name()})
 	e.Must(err)
 	defer changes.Stop()

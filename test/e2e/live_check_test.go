@@ -39,6 +39,14 @@ func TestLiveCheck(t *testing.T) {
 			fields("tags: " + stringMap), fields("tags: " + fields("known")), "{tags: {known: x}}", "{tags: {s3cr3t: x}}", report.DataLoss, "spec.tags[*]"},
 		"a free-form object that gets a schema": {
 			freeForm, fields("size"), "{size: a, empty: null}", "{extra: s3cr3t}", report.DataLoss, "spec.extra"},
+		"the items of a free-form list that get a schema": {
+			fields("steps: {type: array, x-kubernetes-preserve-unknown-fields: true, items: {type: object}}"),
+			fields("steps: {type: array, x-kubernetes-preserve-unknown-fields: true, items: " + fields("retry: "+fields("count")) + "}"),
+			"{steps: [{retry: {count: x}, other: x}]}", "{steps: [{retry: {backoff: s3cr3t}}]}", report.DataLoss, "spec.steps[*].retry.backoff"},
+		"a value other than its parent's old default": {
+			fields("tuning: {type: object, default: {mode: auto, level: high}, properties: {mode: {type: string}, level: {type: string}}}"),
+			fields("tuning: {type: object, default: {mode: auto}, properties: {mode: {type: string}}}"),
+			"{}", "{tuning: {mode: s3cr3t, level: high}}", report.DataLoss, "spec.tuning.level"},
 		"a type that narrows": {
 			fields("port: {x-kubernetes-int-or-string: true}"), fields("port: {type: integer}"), "{port: 80}", "{port: s3cr3t}", report.DataLoss, "another type at spec.port"},
 		"a value other than the old default": {
@@ -74,6 +82,30 @@ func TestLiveCheck(t *testing.T) {
 
 			e.Must(e.Dynamic.Resource(widget.Resource("v1")).Namespace(e.Namespace).Delete(t.Context(), "harmful", metav1.DeleteOptions{}))
 			e.Source(done, "sync", file)
+		})
+	}
+}
+
+func TestConstraintsOutsideTheSpecsSchema(t *testing.T) {
+	spec := fixture.Fields("replicas: {type: integer}")
+	for path, next := range map[string]fixture.Version{
+		"spec.replicas": {Name: "v1", Spec: spec, Scale: ".spec.replicas"},
+		"metadata.name": {Name: "v1", Spec: spec, Root: []string{"metadata: " + fixture.Fields("name: {type: string, maxLength: 4}")}},
+	} {
+		t.Run(path, func(t *testing.T) {
+			e := harness.New(t)
+			widget := e.Widget().With(fixture.Version{Name: "v1", Spec: spec})
+			syncCRDs(e, widget)
+			e.Create("user", widget.Object("v1", "fine", "{replicas: 1}"))
+			e.Create("user", widget.Object("v1", "harmful", "{replicas: -1}"))
+			file := ship(e, widget.With(next))
+			wantEqual(t, "objects", finding(e, wantBlocked(e, "sync", file), report.InvalidObjects, path).Objects, []string{e.Namespace + "/harmful"})
+
+			e.Must(e.Dynamic.Resource(widget.Resource("v1")).Namespace(e.Namespace).Delete(t.Context(), "harmful", metav1.DeleteOptions{}))
+			wantNoFindings(e, e.Source(done, "sync", file))
+			if next.Scale != "" {
+				e.Patch("autoscaler", widget.Resource("v1"), e.Namespace, "fine", "spec: {replicas: 2}", "scale")
+			}
 		})
 	}
 }

@@ -97,6 +97,44 @@ func TestMigrationMergesManagedFieldsOfAVersionNeverStored(t *testing.T) {
 	wantMigrated(e, widget.Resource("v1"), before)
 }
 
+func TestMigrationKeepsWhatOnlyTheNextSchemaHolds(t *testing.T) {
+	for name, tc := range map[string]struct{ wide, narrow, spec string }{
+		"a field":          {fixture.Fields("size", "colour"), fixture.Fields("size"), "{colour: red}"},
+		"free-form fields": {"{type: object, x-kubernetes-preserve-unknown-fields: true}", fixture.Fields("size"), "{colour: red}"},
+		"a wider type":     {fixture.Fields("port: {x-kubernetes-int-or-string: true}"), fixture.Fields("port: {type: integer}"), "{port: http}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			widget, v1 := e.Widget(), fixture.Version{Name: "v1", Spec: tc.wide}
+			syncCRDs(e, widget.With(v1))
+			before := e.Create("user", widget.Object("v1", "one", tc.spec))
+			// As another tool's upgrade leaves it: the value is still in etcd, until the next write.
+			e.Source(done, "sync", ship(e, widget.With(v1, fixture.Version{Name: "v2", Spec: tc.narrow, Storage: true})), "--allow", "DataLoss:*", "--allow", "InvalidObjects")
+
+			e.Source(done, "sync", ship(e, widget.With(fixture.Version{Name: "v2", Spec: tc.wide})), "--migrate", "--allow", "VersionInUse")
+			wantMigrated(e, widget.Resource("v2"), before)
+		})
+	}
+}
+
+func TestMigrationStopsAtAValueOfAnotherType(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget().With(fixture.Version{Name: "v1", Status: fixture.Fields("ready")})
+	syncCRDs(e, widget)
+	e.Create("user", widget.Object("v1", "one", "{size: a}"))
+	before := e.Patch("controller", widget.Resource("v1"), e.Namespace, "one", "status: {ready: "+secret+"}", "status")
+	file := ship(e, widget.With(fixture.Version{Name: "v2", Status: fixture.Fields("ready: {type: boolean}")}))
+	args := []string{"sync", file, "--migrate", "--allow", "VersionInUse", "--allow", "InvalidObjects"}
+
+	stopped := e.Source(failed, args...)
+	wantText(t, stopped.Error, e.Namespace+"/one", "another type at status.ready", "nothing was trimmed")
+	wantEqual(t, "whether the value was printed", strings.Contains(stopped.Error, secret), false)
+	wantEqual(t, "managedFields", e.Get(widget.Resource("v1"), "one").GetManagedFields(), before.GetManagedFields())
+
+	e.Patch("controller", widget.Resource("v1"), e.Namespace, "one", "status: {ready: null}", "status")
+	e.Source(done, args...)
+}
+
 func TestVersionWithoutObjectsRetiresWithoutMigrate(t *testing.T) {
 	e := harness.New(t)
 	syncCRDs(e, e.Widget())

@@ -23,6 +23,8 @@ type Expectation struct {
 	storageHash string
 	served      []string
 	withdrawn   []string
+	// subresources are like v1/status.
+	subresources []string
 	// schemas has the outline of each served version that OpenAPI has to show.
 	schemas map[string]outline
 
@@ -33,11 +35,25 @@ type Expectation struct {
 // Created is the expectation of a CRD that has no earlier schema to linger.
 func Created(crd *crdspec.CRD) *Expectation {
 	return &Expectation{
-		name:        crd.Name,
-		names:       crd.Spec.Names,
-		storageHash: storageHash(crd),
-		served:      crdspec.Served(crd),
+		name:         crd.Name,
+		names:        crd.Spec.Names,
+		storageHash:  storageHash(crd),
+		served:       crdspec.Served(crd),
+		subresources: subresourcesOf(crd),
 	}
+}
+
+func subresourcesOf(crd *crdspec.CRD) []string {
+	var names []string
+	for _, version := range crd.Spec.Versions {
+		if version.Subresources != nil && version.Subresources.Scale != nil {
+			names = append(names, version.Name+"/scale")
+		}
+		if version.Subresources != nil && version.Subresources.Status != nil {
+			names = append(names, version.Name+"/status")
+		}
+	}
+	return names
 }
 
 // Updated is the expectation of a CRD that was live before.
@@ -61,7 +77,7 @@ func (e *Expectation) describes(crd *crdspec.CRD) bool {
 			return false
 		}
 	}
-	return slices.Equal(crdspec.Served(crd), e.served) && storageHash(crd) == e.storageHash &&
+	return slices.Equal(crdspec.Served(crd), e.served) && storageHash(crd) == e.storageHash && slices.Equal(subresourcesOf(crd), e.subresources) &&
 		slices.Equal(crd.Spec.Names.ShortNames, e.names.ShortNames) && slices.Equal(crd.Spec.Names.Categories, e.names.Categories)
 }
 
@@ -83,9 +99,9 @@ func writeOutline(w io.Writer, s *apiextensionsv1.JSONSchemaProps, isResource bo
 	isResource = isResource || s.XEmbeddedResource
 	fmt.Fprintf(w, "{%s %t %t %q", s.Type, s.Nullable, ptr.Deref(s.XPreserveUnknownFields, false), s.Pattern)
 	for _, bound := range []*int64{s.MinLength, s.MaxLength, s.MinItems, s.MaxItems, s.MinProperties, s.MaxProperties} {
-		fmt.Fprint(w, " ", ptr.Deref(bound, 0))
+		fmt.Fprint(w, " ", bound != nil, ptr.Deref(bound, 0))
 	}
-	fmt.Fprint(w, " ", ptr.Deref(s.Minimum, 0), ptr.Deref(s.Maximum, 0), s.Default != nil)
+	fmt.Fprint(w, " ", s.Minimum != nil, ptr.Deref(s.Minimum, 0), s.Maximum != nil, ptr.Deref(s.Maximum, 0), s.Default != nil)
 	for _, value := range s.Enum {
 		var decoded any
 		_ = json.Unmarshal(value.Raw, &decoded) // A null has no raw form, and decodes to nil either way.

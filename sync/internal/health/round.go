@@ -54,6 +54,12 @@ func (r *round) lacks(ctx context.Context, e *Expectation) (string, error) {
 		}
 	}
 	for _, version := range e.served {
+		for _, name := range []string{"/scale", "/status"} {
+			found, err := r.discover(ctx, schema.GroupVersionResource{Group: resource.Group, Version: version, Resource: resource.Resource + name})
+			if err != nil || (found != nil) != slices.Contains(e.subresources, version+name) {
+				return "discovery does not show the subresources of its version " + version, err
+			}
+		}
 		if listed, err := r.inAggregated(ctx, resource.WithVersion(version)); err != nil || !listed {
 			return "aggregated discovery does not list its version " + version, err
 		}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
@@ -35,6 +36,7 @@ type rewriter struct {
 	// former, if set, is the only other version that objects can be stored in.
 	former      string
 	lacksValues func(map[string]any) bool
+	mistyped    func(map[string]any) []string
 	limiter     *rate.Limiter
 }
 
@@ -48,6 +50,7 @@ func newRewriter(m *Migration) (*rewriter, error) {
 		Migration: m,
 		resource:  crdspec.GroupResource(m.Live.Name),
 		through:   crdspec.Storage(m.Live),
+		mistyped:  scan.Mistyped(m.Live, crdspec.Storage(m.Live)),
 		limiter:   rate.NewLimiter(rewritesPerSecond, rewriters),
 	}
 	if !crdspec.Serves(m.Live, r.through) {
@@ -134,6 +137,11 @@ func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructure
 }
 
 func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured) (changed bool, err error) {
+	// The server answers 200 to such a write, and wipes the managedFields or leaves them as they were.
+	if paths := r.mistyped(object.Object); len(paths) > 0 {
+		slices.Sort(paths)
+		return false, fmt.Errorf("%s wants another type at %s; correct or remove those values", crdspec.Storage(r.Live), prose.List(slices.Compact(paths), 5))
+	}
 	patch := cluster.MetadataPatch{ResourceVersion: object.GetResourceVersion()}
 	if patch.ManagedFields, err = retarget(object.GetManagedFields(), r.Next); err != nil {
 		return false, err

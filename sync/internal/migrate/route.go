@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/schemadiff"
 )
 
 // Route is the way from a live CRD to the next one, past what objects still depend on.
@@ -32,9 +33,11 @@ func RouteTo(live, next *crdspec.CRD, mayRewrite bool) Route {
 	return route
 }
 
-// NeedsBridge reports whether the storage version has to change before objects can be rewritten.
+// NeedsBridge reports whether the live storage version cannot hold all that the
+// next one can, so that it has to change before objects are rewritten.
 func NeedsBridge(live, next *crdspec.CRD) bool {
-	return crdspec.Storage(live) != crdspec.Storage(next)
+	storage := crdspec.Storage(next)
+	return crdspec.Storage(live) != storage || schemadiff.AffectsObjects(schemadiff.Versions(next, storage, live, storage))
 }
 
 // Bridge returns next plus the live versions that it removes, none of them for

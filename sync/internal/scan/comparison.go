@@ -1,134 +1,96 @@
 package scan
 
 import (
-	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/schemadiff"
 )
 
-// comparison reads objects through one version of the live CRD, and holds them
-// against one version of the next.
+// comparison holds objects, as one version of the live CRD has them, against
+// one version of the next.
 type comparison struct {
-	// from is empty if no version is served.
-	from, to      string
-	before, after *versionSchema
+	// listed is the version to list through, and empty if none is served. It
+	// differs from from only if that is not served.
+	listed, from, to string
+	before, after    *versionSchema
 	// stored are the live schemas whose defaults may be in an object.
 	stored []*versionSchema
+	// onlyWriters leaves out the objects that no client writes through from.
+	onlyWriters bool
+	// mayBePartial says that from can hide fields which an object has, and to knows.
+	mayBePartial bool
+	// validates is false if no write can meet to's constraints.
+	validates bool
 }
 
-// comparisonsFor returns the ways in which an object meets a schema that could
-// affect it. A write is pruned by the version that it goes through, and again
-// by the storage version.
+// planner finds the ways in which an object meets a schema that could affect
+// it. A write is pruned by the version that it goes through, and again by the
+// storage version.
+type planner struct {
+	live, next    *crdspec.CRD
+	before, after map[string]*versionSchema
+	comparisons   []*comparison
+}
+
 func comparisonsFor(live, next *crdspec.CRD, convertsFirst bool) []*comparison {
-	before, after := schemasOf(live), schemasOf(next)
-	var stored []*versionSchema
-	for _, version := range live.Status.StoredVersions {
-		if schema, ok := before[version]; ok {
-			stored = append(stored, schema)
-		}
-	}
-	var comparisons []*comparison
-	add := func(from, to string) {
-		known := slices.ContainsFunc(comparisons, func(c *comparison) bool { return c.from == from && c.to == to })
-		if !known && differs(live, from, next, to) {
-			comparisons = append(comparisons, &comparison{from: from, to: to, before: before[from], after: after[to], stored: stored})
-		}
-	}
+	p := &planner{live: live, next: next, before: schemasOf(live), after: schemasOf(next)}
 	readable := ReadableVersions(live)
 	if len(readable) == 0 {
 		readable = []string{""}
 	}
-
-	storage := crdspec.Storage(next)
 	for _, version := range next.Spec.Versions {
-		holdsData := version.Storage || slices.Contains(live.Status.StoredVersions, version.Name)
+		isStored := slices.Contains(live.Status.StoredVersions, version.Name)
 		switch {
-		case crdspec.Version(live, version.Name) == nil || !version.Served && !holdsData:
-		case crdspec.Serves(live, version.Name):
-			add(version.Name, version.Name)
-		case holdsData && !convertsFirst && differs(live, version.Name, next, version.Name):
-			for _, from := range readable {
-				add(from, version.Name)
+		case crdspec.Serves(live, version.Name) && (version.Served || version.Storage || isStored):
+			p.add(comparison{listed: version.Name, from: version.Name, to: version.Name})
+		// What a webhook makes of an object cannot be known here.
+		case isStored && !crdspec.HasWebhook(live):
+			for _, listed := range readable {
+				p.add(comparison{listed: listed, from: version.Name, to: version.Name})
 			}
 		}
 	}
-	// What a webhook makes of an object cannot be known here.
-	if crdspec.HasWebhook(next) || convertsFirst {
-		return comparisons
+	if crdspec.HasWebhook(next) {
+		return p.comparisons
 	}
+
+	storage := crdspec.Storage(next)
 	rewritesAll := storage != crdspec.Storage(live) || crdspec.HasWebhook(live) || len(crdspec.Removed(live, next)) > 0
 	for _, from := range readable {
-		if rewritesAll && from != storage {
-			add(from, storage)
+		if rewritesAll && !convertsFirst && from != storage {
+			p.add(comparison{listed: from, from: from, to: storage})
 		}
 	}
-	return comparisons
-}
-
-func differs(live *crdspec.CRD, from string, next *crdspec.CRD, to string) bool {
-	return schemadiff.AffectsObjects(schemadiff.Versions(live, from, next, to))
-}
-
-func (c *comparison) inspect(ctx context.Context, s subject, object map[string]any, result *Result) error {
-	after, err := c.after.compile()
-	if err != nil {
-		return err
-	}
-	// A legacy schema may not be structural. It then has no defaults to apply.
-	before, _ := c.before.compile()
-	before.applyDefaults(object)
-
-	written := copyContent(object)
-	after.prune(written)
-	lost, expendable := c.droppedFields(object, written, before)
-	mistyped := wrongTypes(written, after.structural)
-	if c.before.hasStatusSubresource {
-		lost, expendable = moveStatus(lost, expendable)
-		mistyped, expendable = moveStatus(mistyped, expendable)
-	}
-	if len(lost)+len(mistyped) > 0 {
-		result.Lost.add(s)
-		result.LostPaths.add(lost)
-		result.MistypedPaths.add(mistyped)
-	}
-	result.Expendable.addPaths(s, expendable)
-
-	if after.hasDefaults {
-		pruned := copyContent(written)
-		after.applyDefaults(written)
-		result.Defaulted.addPaths(s, addedFields(pruned, written, after.structural))
-	}
-	if violations := after.validate(ctx, written); len(violations) > 0 && len(before.validate(ctx, object)) == 0 {
-		result.Invalid.addPaths(s, violations)
-	}
-	return ctx.Err()
-}
-
-// copyContent copies an object but shares its metadata, which is the larger
-// part of a small object and which no schema prunes.
-func copyContent(object map[string]any) map[string]any {
-	copied := make(map[string]any, len(object))
-	for key, value := range object {
-		if crdspec.IsMetaField(key) {
-			copied[key] = value
-		} else {
-			copied[key] = runtime.DeepCopyJSONValue(value)
+	// Without the webhook, what a client writes is stored as it is.
+	for _, from := range crdspec.Served(live) {
+		if crdspec.HasWebhook(live) && from != storage && crdspec.Serves(next, from) {
+			p.add(comparison{listed: from, from: from, to: storage, onlyWriters: true})
 		}
 	}
-	return copied
+	return p.comparisons
 }
 
-func moveStatus(from, to []string) (rest, moved []string) {
-	for _, path := range from {
-		if underStatus(path) {
-			to = append(to, path)
-		} else {
-			rest = append(rest, path)
+func (p *planner) add(c comparison) {
+	known := slices.ContainsFunc(p.comparisons, func(k *comparison) bool { return k.listed == c.listed && k.from == c.from && k.to == c.to })
+	if known || !p.differs(c.from, c.to) {
+		return
+	}
+	c.before, c.after = p.before[c.from], p.after[c.to]
+	c.mayBePartial = c.from != c.to && c.from != crdspec.Storage(p.live)
+	c.validates = c.listed == c.from || crdspec.Serves(p.next, c.to)
+	for _, version := range p.live.Status.StoredVersions {
+		if schema, ok := p.before[version]; ok {
+			c.stored = append(c.stored, schema)
 		}
 	}
-	return rest, to
+	p.comparisons = append(p.comparisons, &c)
+}
+
+func (p *planner) differs(from, to string) bool {
+	before, after := p.before[from], p.after[to]
+	scales := after.scale != nil && (before == nil || !equality.Semantic.DeepEqual(before.scale, after.scale))
+	return scales || schemadiff.AffectsObjects(schemadiff.Versions(p.live, from, p.next, to))
 }

@@ -23,6 +23,8 @@ const anyElement = "[*]"
 type step struct {
 	key     string
 	element bool
+	// value is what an object holds there. Only eachMissing sets it.
+	value any
 }
 
 type path []step
@@ -73,7 +75,7 @@ func items(schema *structural) *structural {
 }
 
 // eachMissing calls found for each value of whole that part lacks. A null is no value.
-func eachMissing(whole, part any, schema *structural, at path, found func(path, any)) {
+func eachMissing(whole, part any, schema *structural, at path, found func(path)) {
 	switch whole := whole.(type) {
 	case map[string]any:
 		partMap, _ := part.(map[string]any)
@@ -82,8 +84,9 @@ func eachMissing(whole, part any, schema *structural, at path, found func(path, 
 				continue
 			}
 			valueSchema, next := child(schema, key)
+			next.value = value
 			if kept := partMap[key]; kept == nil {
-				found(append(at, next), value)
+				found(append(at, next))
 			} else {
 				eachMissing(value, kept, valueSchema, append(at, next), found)
 			}
@@ -91,7 +94,7 @@ func eachMissing(whole, part any, schema *structural, at path, found func(path, 
 	case []any:
 		partList, _ := part.([]any)
 		for i := range min(len(whole), len(partList)) {
-			eachMissing(whole[i], partList[i], items(schema), append(at, step{element: true}), found)
+			eachMissing(whole[i], partList[i], items(schema), append(at, step{element: true, value: whole[i]}), found)
 		}
 	}
 }
@@ -99,10 +102,10 @@ func eachMissing(whole, part any, schema *structural, at path, found func(path, 
 // droppedFields returns the paths that pruning removed: those with a user's
 // value, and those that held only a default.
 func (c *comparison) droppedFields(object, pruned map[string]any, before *compiled) (lost, defaults []string) {
-	eachMissing(object, pruned, before.structural, make(path, 0, 16), func(at path, value any) {
-		wasDefault := isDefault(value, at.in(before.structural)) || slices.ContainsFunc(c.stored, func(s *versionSchema) bool {
+	eachMissing(object, pruned, before.structural, make(path, 0, 16), func(at path) {
+		wasDefault := at.holdsDefault(before.structural) || slices.ContainsFunc(c.stored, func(s *versionSchema) bool {
 			stored, _ := s.compile()
-			return isDefault(value, at.in(stored.structural))
+			return at.holdsDefault(stored.structural)
 		})
 		if wasDefault {
 			defaults = append(defaults, at.String())
@@ -111,6 +114,16 @@ func (c *comparison) droppedFields(object, pruned map[string]any, before *compil
 		}
 	})
 	return lost, defaults
+}
+
+// holdsDefault reports whether the value is a default, or part of a parent that is one as a whole.
+func (p path) holdsDefault(schema *structural) bool {
+	for i, s := range p {
+		if isDefault(s.value, p[:i+1].in(schema)) {
+			return true
+		}
+	}
+	return false
 }
 
 func isDefault(value any, schema *structural) bool {
@@ -124,7 +137,7 @@ func isDefault(value any, schema *structural) bool {
 
 func addedFields(before, after map[string]any, schema *structural) []string {
 	var added []string
-	eachMissing(after, before, schema, make(path, 0, 16), func(at path, _ any) { added = append(added, at.String()) })
+	eachMissing(after, before, schema, make(path, 0, 16), func(at path) { added = append(added, at.String()) })
 	return added
 }
 

@@ -9,9 +9,10 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
@@ -39,12 +40,15 @@ type Result struct {
 	All Tally
 	// Err says why a list failed. The rest is then incomplete.
 	Err error
+
+	// written has the versions that clients write through.
+	written sets.Set[string]
 }
 
 // Run lists the objects, if and only if the change could affect any.
 // convertsFirst says that the live webhook will rewrite them all beforehand.
 func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, convertsFirst bool) *Result {
-	result := &Result{InUse: map[string]*Usage{}}
+	result := &Result{InUse: map[string]*Usage{}, written: sets.New[string]()}
 	for _, version := range crdspec.Served(live) {
 		if !crdspec.Serves(next, version) {
 			result.InUse[version] = &Usage{}
@@ -52,8 +56,9 @@ func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, c
 	}
 	comparisons := comparisonsFor(live, next, convertsFirst)
 	removed := crdspec.Removed(live, next)
-	unseen := unseenVersions(live, next, convertsFirst)
-	if len(comparisons)+len(removed)+len(result.InUse)+len(unseen) == 0 && !convertsFirst {
+	unseen := unseenObjects(live, next, convertsFirst)
+	readsWriters := len(removed)+len(result.InUse) > 0 || slices.ContainsFunc(comparisons, func(c *comparison) bool { return c.onlyWriters })
+	if len(comparisons) == 0 && unseen == nil && !readsWriters && !convertsFirst {
 		return result
 	}
 	result.Listed = true
@@ -64,13 +69,20 @@ func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, c
 	}
 
 	for i, version := range versions {
-		through := slices.DeleteFunc(slices.Clone(comparisons), func(c *comparison) bool { return c.from != version })
+		through := slices.DeleteFunc(slices.Clone(comparisons), func(c *comparison) bool {
+			return c.listed != version || i > 0 && c.onlyWriters && !result.written.Has(version)
+		})
+		if i > 0 && len(through) == 0 {
+			continue // A webhook that nobody needs may be down already.
+		}
 		listing := cluster.Listing{Resource: crdspec.GroupResource(live.Name).WithVersion(version), MetadataOnly: len(through) == 0}
 		result.Err = client.EachObject(ctx, listing, func(object *unstructured.Unstructured) error {
 			subject := subject{name: cluster.ObjectName(object), recurs: len(versions) > 1}
 			if i == 0 {
 				result.All.add(subject.once())
-				result.readManagedFields(subject.once(), object, removed)
+			}
+			if i == 0 && readsWriters {
+				result.readManagedFields(subject.once(), object.Object, removed)
 			}
 			for _, c := range through {
 				if err := c.inspect(ctx, subject, object.Object, result); err != nil {
@@ -83,20 +95,30 @@ func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, c
 			break
 		}
 	}
-	if result.Err == nil && result.All.Count > 0 && len(unseen) > 0 {
-		result.Err = fmt.Errorf("they may be stored as %s, which is not served, and the webhook that converts from there goes; "+
-			"keep the webhook until that version is migrated away", prose.List(unseen, 5))
+	if result.Err == nil && result.All.Count > 0 {
+		result.Err = unseen
 	}
 	return result
 }
 
-// unseenVersions returns the stored versions whose objects will be read without
-// a webhook, and can only be seen through it today.
-func unseenVersions(live, next *crdspec.CRD, convertsFirst bool) []string {
-	if !crdspec.HasWebhook(live) || crdspec.HasWebhook(next) || convertsFirst {
+// unseenObjects returns an error if the change may harm objects that are stored
+// in a version which is not served, and can only be seen through a webhook.
+func unseenObjects(live, next *crdspec.CRD, convertsFirst bool) error {
+	if !crdspec.HasWebhook(live) || convertsFirst {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), func(v string) bool { return crdspec.Serves(live, v) })
+	for _, version := range live.Status.StoredVersions {
+		switch {
+		case crdspec.Serves(live, version):
+		case !crdspec.HasWebhook(next):
+			return fmt.Errorf("they may be stored as %s, which is not served, and the webhook that converts from there goes; "+
+				"keep the webhook until that version is migrated away", version)
+		case crdspec.Version(next, version) != nil && schemadiff.DropsValues(schemadiff.Versions(live, version, next, version)):
+			return fmt.Errorf("they may be stored as %s, which is not served, and whose new schema drops fields; "+
+				"serve that version first, or keep its schema until it is migrated away", version)
+		}
+	}
+	return nil
 }
 
 // ReadableVersions returns the versions that show all that is stored: each
@@ -114,16 +136,20 @@ func ReadableVersions(live *crdspec.CRD) []string {
 	return stored
 }
 
+// listVersions begins with one that has to be listed, whoever writes the objects.
 func listVersions(live *crdspec.CRD, comparisons []*comparison) []string {
-	var versions []string
-	for _, c := range comparisons {
-		if !slices.Contains(versions, c.from) {
-			versions = append(versions, c.from)
-		}
+	readable := ReadableVersions(live)
+	if len(readable) == 0 {
+		return nil
 	}
-	if len(versions) == 0 || slices.Contains(versions, "") {
-		readable := ReadableVersions(live)
-		return readable[:min(len(readable), 1)]
+	var versions []string
+	if len(comparisons) == 0 || comparisons[0].onlyWriters {
+		versions = append(versions, readable[0])
+	}
+	for _, c := range comparisons {
+		if !slices.Contains(versions, c.listed) {
+			versions = append(versions, c.listed)
+		}
 	}
 	return versions
 }

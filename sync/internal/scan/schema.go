@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
@@ -22,7 +23,9 @@ import (
 // versionSchema is one version of a CRD. It is compiled at the first object,
 // since most changes meet none.
 type versionSchema struct {
+	apiVersion           string
 	hasStatusSubresource bool
+	scale                *apiextensionsv1.CustomResourceSubresourceScale
 	compile              func() (*compiled, error)
 }
 
@@ -31,6 +34,7 @@ type compiled struct {
 	structural   *structuralschema.Structural
 	keepsUnknown bool
 	hasDefaults  bool
+	scale        *apiextensionsv1.CustomResourceSubresourceScale
 	openAPI      validation.SchemaValidator
 	rules        func() *cel.Validator
 }
@@ -38,17 +42,27 @@ type compiled struct {
 func schemasOf(crd *crdspec.CRD) map[string]*versionSchema {
 	schemas := map[string]*versionSchema{}
 	for _, version := range crd.Spec.Versions {
+		subresources := ptr.Deref(version.Subresources, apiextensionsv1.CustomResourceSubresources{})
 		schemas[version.Name] = &versionSchema{
-			hasStatusSubresource: version.Subresources != nil && version.Subresources.Status != nil,
-			compile:              sync.OnceValues(func() (*compiled, error) { return compile(crd, version.Name) }),
+			apiVersion:           crd.Spec.Group + "/" + version.Name,
+			hasStatusSubresource: subresources.Status != nil,
+			scale:                subresources.Scale,
+			compile:              sync.OnceValues(func() (*compiled, error) { return compile(crd, version.Name, subresources.Scale) }),
 		}
 	}
 	return schemas
 }
 
+// copyAs converts an object to this version, as the server does without a webhook.
+func (v *versionSchema) copyAs(object map[string]any) map[string]any {
+	copied := copyContent(object)
+	copied["apiVersion"] = v.apiVersion
+	return copied
+}
+
 // compile returns as much as it could build, also with an error.
-func compile(crd *crdspec.CRD, version string) (*compiled, error) {
-	c := &compiled{keepsUnknown: crd.Spec.PreserveUnknownFields}
+func compile(crd *crdspec.CRD, version string, scale *apiextensionsv1.CustomResourceSubresourceScale) (*compiled, error) {
+	c := &compiled{keepsUnknown: crd.Spec.PreserveUnknownFields, scale: scale}
 	var props apiextensions.JSONSchemaProps
 	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crdspec.Schema(crd, version), &props, nil)
 	if err == nil {
@@ -93,7 +107,7 @@ func (c *compiled) validate(ctx context.Context, object map[string]any) []string
 		errs = append(errs, objectmeta.Validate(ctx, nil, object, c.structural, false)...)
 		errs = append(errs, listtype.ValidateListSetsAndMaps(nil, c.structural, object)...)
 	}
-	var violations []string
+	violations := scaleViolations(object, c.scale)
 	for _, err := range errs {
 		violations = append(violations, fmt.Sprintf("%s (%s)", schemaPath(err.Field, c.structural), err.Type))
 	}
@@ -119,5 +133,14 @@ func LacksDefaults(crd *crdspec.CRD, version string) func(object map[string]any)
 		defaulted := copyContent(object)
 		c.applyDefaults(defaulted)
 		return len(addedFields(object, defaulted, c.structural)) > 0
+	}
+}
+
+// Mistyped returns a test for the paths at which an object's values do not have a version's types.
+func Mistyped(crd *crdspec.CRD, version string) func(object map[string]any) []string {
+	schema := schemasOf(crd)[version]
+	return func(object map[string]any) []string {
+		c, _ := schema.compile() // One that is not structural has no types to go by.
+		return wrongTypes(object, c.structural)
 	}
 }

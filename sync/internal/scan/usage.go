@@ -20,19 +20,15 @@ type write struct {
 	time             time.Time
 }
 
-func (r *Result) readManagedFields(s subject, object *unstructured.Unstructured, removed []string) {
-	if len(r.InUse) == 0 && len(removed) == 0 {
-		return
-	}
+func (r *Result) readManagedFields(s subject, object map[string]any, removed []string) {
 	writes := writesOf(object)
+	r.written.Insert(versionsInUse(writes)...)
 	for _, w := range writes {
 		if slices.Contains(removed, w.version) {
 			r.NameRemoved.add(s)
 		}
-		// A client that creates or patches leaves its old entry behind when it moves on.
-		movedOn := slices.ContainsFunc(writes, func(other write) bool { return other.manager == w.manager && other.time.After(w.time) })
 		usage := r.InUse[w.version]
-		if usage == nil || movedOn {
+		if usage == nil || w.isSuperseded(writes) {
 			continue
 		}
 		usage.add(s)
@@ -45,9 +41,32 @@ func (r *Result) readManagedFields(s subject, object *unstructured.Unstructured,
 	}
 }
 
+// isSuperseded is for a client that creates or patches, which leaves its old entry behind when it moves on.
+func (w write) isSuperseded(writes []write) bool {
+	return slices.ContainsFunc(writes, func(other write) bool { return other.manager == w.manager && other.time.After(w.time) })
+}
+
+// versionsInUse returns the versions of the managers' latest writes.
+func versionsInUse(writes []write) []string {
+	var versions []string
+	for _, w := range writes {
+		if !w.isSuperseded(writes) {
+			versions = append(versions, w.version)
+		}
+	}
+	return versions
+}
+
+// lastWrittenThrough is false if a write through another version may have come last.
+func lastWrittenThrough(writes []write, version string) bool {
+	return len(writes) > 0 && !slices.ContainsFunc(writes, func(w write) bool {
+		return w.version != version && !slices.ContainsFunc(writes, func(later write) bool { return later.time.After(w.time) })
+	})
+}
+
 // writesOf skips the entries' field sets, which GetManagedFields would encode anew.
-func writesOf(object *unstructured.Unstructured) []write {
-	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "managedFields")
+func writesOf(object map[string]any) []write {
+	field, _, _ := unstructured.NestedFieldNoCopy(object, "metadata", "managedFields")
 	entries, _ := field.([]any)
 	writes := make([]write, len(entries))
 	for i, raw := range entries {
