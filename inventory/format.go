@@ -34,6 +34,7 @@ const (
 	versionAnnotation     = "crdsync.dev/version"
 	revisionAnnotation    = "crdsync.dev/revision"
 	locatorAnnotation     = "crdsync.dev/locator"
+	pathAnnotation        = "crdsync.dev/path"
 	fingerprintAnnotation = "crdsync.dev/fingerprint"
 	attemptAnnotation     = "crdsync.dev/attempt"
 
@@ -84,6 +85,9 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, key, value)
 	}
 	delete(cm.Annotations, attemptAnnotation)
+	if delete(cm.Annotations, pathAnnotation); inv.Ready.Path != "" {
+		cm.Annotations[pathAnnotation] = inv.Ready.Path
+	}
 
 	var errs []error
 	marshal := func(value any) []byte {
@@ -133,6 +137,7 @@ func decode(cm *corev1.ConfigMap) (*Inventory, error) {
 	inv.stored = cm
 	inv.Ready = Revision{
 		Locator:     cm.Annotations[locatorAnnotation],
+		Path:        cm.Annotations[pathAnnotation],
 		Version:     cm.Annotations[versionAnnotation],
 		ID:          cm.Annotations[revisionAnnotation],
 		Fingerprint: cm.Annotations[fingerprintAnnotation],

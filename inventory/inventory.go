@@ -34,6 +34,8 @@ type Inventory struct {
 // Revision is one state of a source.
 type Revision struct {
 	Locator string `json:"locator"`
+	// Path is where in the locator's content the CRDs are, or empty for its root.
+	Path    string `json:"path,omitempty"`
 	Version string `json:"version"`
 	ID      string `json:"id"`
 	// Fingerprint covers everything that decides the render.

@@ -26,9 +26,23 @@ type Member struct {
 	Err error
 }
 
-// IsNamed reports whether names has the member's own name or its glob's.
+// IsNamed reports whether names has the member's own name or its glob's. A glob
+// that could not be listed answers to the names of its matches.
 func (m Member) IsNamed(names []string) bool {
-	return slices.Contains(names, m.Name) || m.Pattern != "" && slices.Contains(names, m.Pattern)
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name == m.Name || m.Pattern != "" && name == m.Pattern || m.Err != nil && strings.HasPrefix(name, m.Name+"-")
+	})
+}
+
+// CheckNames fails if one of the names is neither a source's, nor a member's that Expand returned for them.
+func CheckNames(sources []config.Source, members []Member, names []string) error {
+	for _, name := range names {
+		if !slices.ContainsFunc(sources, func(src config.Source) bool { return src.Name == name }) &&
+			!slices.ContainsFunc(members, func(m Member) bool { return m.IsNamed([]string{name}) }) {
+			return fmt.Errorf("no release that a glob matches is named %q; write it as NAME-NAMESPACE-RELEASE, or give the glob's own name", name)
+		}
+	}
+	return nil
 }
 
 // IsGlob reports whether a source stands for one source per matching release.

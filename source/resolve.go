@@ -23,6 +23,9 @@ type Revision struct {
 	// Locator says where the content comes from. It is equal for every version,
 	// and fit to show.
 	Locator string
+	// Path is the locator's path inside that content, or empty for its root. It
+	// may move from one version to the next.
+	Path string
 	// Inputs is a digest of the source's settings that decide a render, and of
 	// the keys that verify it.
 	Inputs string
@@ -57,11 +60,15 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
+	path := fetch.Clean(t.locator.path())
+	if path == "." {
+		path = ""
+	}
 	inputs, err := json.Marshal(struct {
 		Path     string
 		Settings settings
 		Keys     map[string]string
-	}{fetch.Clean(t.locator.path()), t.settings, env.Keys.Digests})
+	}{path, t.settings, env.Keys.Digests})
 	if err != nil {
 		return nil, errors.New("values hold something that is not JSON, such as a number that is not finite")
 	}
@@ -73,6 +80,7 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 		Version:  content.Version,
 		ID:       strings.TrimPrefix(content.Version+"@"+content.Digest, "@"),
 		Locator:  content.Locator,
+		Path:     path,
 		Inputs:   cache.Digest(inputs),
 		resolved: &resolved{content, env, t.settings},
 	}, nil

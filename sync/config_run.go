@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
@@ -44,6 +46,9 @@ func (s *Syncer) runConfig(ctx context.Context, sources []config.Source, names [
 		return report.Report{Error: err.Error()}
 	}
 	members := s.opts.Loader.Expand(ctx, sources)
+	if err := source.CheckNames(sources, members, names); err != nil {
+		return report.Report{Error: err.Error()}
+	}
 	targets := s.pollAll(ctx, members, selected, now)
 
 	var runs []*run
@@ -99,16 +104,22 @@ func (s *Syncer) pollAll(ctx context.Context, sources []source.Member, selected 
 
 func (s *Syncer) runWaves(ctx context.Context, runs []*run, live map[string]*cluster.Metadata) error {
 	var err error
+	plannedWriters := sets.New[string]()
 	// A new list after each write, so that no source judges by a state that another has changed.
 	step := func(runs []*run, work func(*run)) {
 		if err != nil || len(runs) == 0 {
 			return
 		}
 		err = each(runs, syncsAtOnce, func(r *run) error {
-			r.live = live
+			r.live, r.plannedWriters = live, plannedWriters
 			work(r)
 			return nil
 		})
+		for _, r := range runs {
+			if r.wouldWrite {
+				plannedWriters.Insert(r.src.Name)
+			}
+		}
 		if err == nil && slices.ContainsFunc(runs, func(r *run) bool { return r.wrote }) {
 			if fresh, err := s.liveCRDs(ctx); err == nil {
 				live = fresh
@@ -125,18 +136,11 @@ func (s *Syncer) runWaves(ctx context.Context, runs []*run, live map[string]*clu
 		// One that waited for another source's CRD may be able to finish now.
 		waiting := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !r.awaitsOwner })
 		step(waiting, func(r *run) { r.convergeAgain(ctx) })
-		held = held || slices.ContainsFunc(wave, func(r *run) bool { return HoldsLaterWaves(r.src, r.result.State) })
+		held = held || slices.ContainsFunc(wave, func(r *run) bool { return r.target.HoldsLaterWaves(r.result.State, r.peers) })
 	}
 	// CRDs that left are settled last, when those that moved have been taken.
 	step(slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.finished }), func(r *run) { r.finish(ctx) })
 	return err
-}
-
-// HoldsLaterWaves reports whether a source in this state keeps later waves from
-// being written. One that is Waiting does not: whatever it waits for either
-// holds them itself, or is in one of them.
-func HoldsLaterWaves(src config.Source, state report.State) bool {
-	return !src.Observe && !src.Suspend && (state == report.Blocked || state == report.Failed || state == report.Progressing)
 }
 
 func byWave[T any](items []T, wave func(T) int) [][]T {

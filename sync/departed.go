@@ -85,8 +85,12 @@ func (r *run) settle(ctx context.Context, name string, ready bool) error {
 	}
 	held := prune.Hold(ctx, candidate)
 	if held == "" && !r.planOnly {
-		// A later sync may have brought the CRD back.
-		err := r.store.Verify(ctx, r.inv)
+		// Unless the revision is recorded first, a repair after a kill would bring the
+		// CRD back. So may a later sync have done.
+		err := r.store.Save(ctx, r.inv)
+		if err == nil {
+			err = r.store.Verify(ctx, r.inv)
+		}
 		if err == nil {
 			held, err = prune.Delete(ctx, candidate)
 		}

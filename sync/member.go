@@ -20,6 +20,8 @@ type membership struct {
 	unrecorded, hidden bool
 	// gone says that the release went after it was matched. Its inventory stays as it is.
 	gone bool
+	// unlisted says that this is a glob whose matches are not known.
+	unlisted bool
 }
 
 // As makes the target that of a member, and returns it. A glob's match that
@@ -28,7 +30,7 @@ func (t *Target) As(member source.Member) *Target {
 	shipsNothing := errors.Is(t.err, source.ErrNoCRDs) && !t.member.hasHistory
 	switch {
 	case member.Err != nil:
-		t.err, t.member.unrecorded = member.Err, true
+		t.err, t.member.unrecorded, t.member.unlisted = member.Err, true, true
 	case member.Pattern == "":
 	case errors.Is(t.err, source.ErrGone):
 		t.src.Suspend, t.member.hidden, t.member.gone = true, true, true

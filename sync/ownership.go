@@ -32,7 +32,7 @@ func (r *run) ownerOf(name string, live metav1.Object) (other *Target, foreign b
 	// With no marks to go by, it is its recorded owner's, or else the first's in the file.
 	owner := r.firstPeer(func(p *Target) bool { return p.Ships(name) && p.owned.Has(name) })
 	if owner == nil {
-		owner = r.firstPeer(func(p *Target) bool { return p.Ships(name) && !p.src.Observe && !p.src.Suspend })
+		owner = r.firstToShip(name)
 	}
 	if owner == nil || owner.src.Name == r.src.Name {
 		return nil, live != nil
@@ -45,6 +45,9 @@ func (r *run) byMarks(name string, marked inventory.Owner) (other *Target, forei
 		return nil, false
 	}
 	peer := r.firstPeer(func(p *Target) bool { return p.src.Name == marked.Source })
+	if peer == nil {
+		peer = r.firstPeer(func(p *Target) bool { return p.member.unlisted && strings.HasPrefix(marked.Source, p.src.Name+"-") })
+	}
 	switch {
 	case peer == nil || marked.Namespace != r.inv.Owner.Namespace:
 		return nil, true
@@ -52,7 +55,14 @@ func (r *run) byMarks(name string, marked inventory.Owner) (other *Target, forei
 	case peer.Ships(name), peer.err != nil && len(peer.ships) == 0, r.repairing && !r.sharesWith(name):
 		return peer, false
 	}
+	if heir := r.firstToShip(name); heir != nil && heir.src.Name != r.src.Name {
+		return heir, false
+	}
 	return nil, false
+}
+
+func (r *run) firstToShip(name string) *Target {
+	return r.firstPeer(func(p *Target) bool { return p.Ships(name) && p.isActive() })
 }
 
 // sharesWith reports whether the Ready revision shipped a CRD beside its owner.
@@ -95,7 +105,7 @@ func (r *run) judgeShared(ctx context.Context, s *step, owner *Target, rendered,
 	if inEffect {
 		s.entry.UID, s.entry.Generation, s.expect = live.UID, live.Generation, health.Updated(live, live)
 	} else {
-		s.awaits = owner.src.Name
+		s.awaits = owner
 	}
 	return nil
 }

@@ -37,10 +37,10 @@ type step struct {
 	// listedAt is when the checks finished with the objects, if they listed them.
 	listedAt time.Time
 
-	// shared is true if another source of the config owns the CRD. awaits names
+	// shared is true if another source of the config owns the CRD. awaits is
 	// that source while it has yet to write it.
 	shared bool
-	awaits string
+	awaits *Target
 	// entry is set once the CRD is as the source wants it.
 	entry *inventory.Entry
 	// expect is what the server has to show before that counts.

@@ -3,7 +3,6 @@ package sync
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,6 +25,8 @@ type run struct {
 	live  map[string]*cluster.Metadata
 
 	planOnly bool
+	// plannedWriters is, in a plan, the sources that a sync would have written by now.
+	plannedWriters sets.Set[string]
 	// held is true while an earlier wave is not Ready.
 	held bool
 	// repairing puts back each CRD of the Ready revision that it can, where a
@@ -44,7 +45,7 @@ type run struct {
 	steps      []*step
 	result     report.Source
 
-	wrote, awaitsOwner, finished bool
+	wrote, wouldWrite, awaitsOwner, finished bool
 	// overtaken is true once another sync has written the inventory. This one then writes nothing more.
 	overtaken bool
 }
@@ -88,7 +89,7 @@ func (r *run) open(ctx context.Context) bool {
 	defer cancel()
 	inv, err := r.store.Get(ctx, r.src.Name)
 	if err == nil && r.opts.DerivedNames {
-		err = checkLocator(inv, r.target.revision.Locator)
+		err = r.target.checkLocator(inv)
 	}
 	if err == nil && !r.readOnly() && r.target.outdatedBy(inv) {
 		err = inventory.ErrOvertaken
@@ -109,18 +110,6 @@ func (r *run) open(ctx context.Context) bool {
 		return true
 	}
 	return false
-}
-
-func checkLocator(inv *inventory.Inventory, locator string) error {
-	recorded := inv.Ready.Locator
-	if inv.Attempt != nil {
-		recorded = inv.Attempt.Locator
-	}
-	if recorded == "" || locator == "" || recorded == locator {
-		return nil
-	}
-	return fmt.Errorf("the inventory named %q was made from %s, not %s; pass --name %[1]s if it is the same source, or another --name if not",
-		inv.Owner.Source, recorded, locator)
 }
 
 // attempt plans the target and, if nothing stands in the way, writes it.
@@ -152,10 +141,10 @@ func (r *run) planAndApply(ctx context.Context) (report.State, error) {
 		return report.Blocked, nil
 	case writes && r.held && !r.src.Observe:
 		return report.Waiting, nil
-	case writes && r.readOnly():
-		return report.OutOfSync, nil
+	case r.defersToOwner() && !r.src.Observe:
+		return r.awaitOwner(), nil
 	case r.readOnly():
-		return report.Ready, nil
+		return r.foresee(writes), nil
 	}
 
 	if writes {
@@ -167,21 +156,30 @@ func (r *run) planAndApply(ctx context.Context) (report.State, error) {
 	if r.repairing {
 		r.recordSteps()
 	}
-	awaiting := slices.IndexFunc(r.steps, func(s *step) bool { return s.awaits != "" })
 	switch {
 	case err != nil:
 		return report.Failed, err
 	case r.blocked():
 		return report.Blocked, nil
-	case awaiting >= 0:
-		r.awaitsOwner = true
-		r.result.Error = fmt.Sprintf("the source %q owns %s, and has not written it yet", r.steps[awaiting].awaits, r.steps[awaiting].name)
-		return report.Waiting, nil
+	case r.awaited() != nil:
+		return r.awaitOwner(), nil
 	}
 	if !r.mending {
 		r.commit()
 	}
 	return report.Ready, nil
+}
+
+// foresee returns the state of a plan that nothing keeps from being written.
+func (r *run) foresee(writes bool) report.State {
+	r.wouldWrite = !r.src.Observe
+	switch {
+	case r.wouldWrite && r.awaited() != nil:
+		return r.awaitOwner()
+	case writes:
+		return report.OutOfSync
+	}
+	return report.Ready
 }
 
 func (r *run) readOnly() bool {

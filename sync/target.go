@@ -1,14 +1,17 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
@@ -132,13 +135,16 @@ func (s *Syncer) resolve(ctx context.Context, t *Target, inv *inventory.Inventor
 		return err
 	}
 	fingerprint := sha256.Sum256(fmt.Appendf(nil, "%q", []string{rev.Locator, rev.Version, rev.ID, rev.Inputs, serverVersion, s.opts.ToolVersion}))
-	t.revision = inventory.Revision{Locator: rev.Locator, Version: rev.Version, ID: rev.ID, Fingerprint: fmt.Sprintf("%x", fingerprint[:16])}
+	t.revision = inventory.Revision{Locator: rev.Locator, Path: rev.Path, Version: rev.Version, ID: rev.ID, Fingerprint: fmt.Sprintf("%x", fingerprint[:16])}
 	t.render = func(ctx context.Context) (*source.Bundle, error) {
 		return s.opts.Loader.Render(ctx, rev, serverVersion)
 	}
 	t.isNew = !isCurrent(inv, t.revision)
 
-	if inv.Intact && inv.Ready.Fingerprint == t.revision.Fingerprint {
+	// A chart's own version takes a render to find.
+	recorded := t.revision
+	recorded.Version = cmp.Or(recorded.Version, inv.Ready.Version)
+	if inv.Intact && inv.Ready == recorded {
 		t.revision, t.ships = inv.Ready, readyCRDs(inv)
 		if s.opts.WatchedCRDs != nil && !s.cached(t.ships) {
 			// Only so that a repair will not need the source. The render is known to be good.
@@ -231,4 +237,23 @@ func (s *Syncer) reload(ctx context.Context, t *Target, name string) ([]byte, er
 		return nil, errors.New("the source no longer renders it, though its revision is the same; make the render repeatable")
 	}
 	return s.opts.Loader.Open(bundle.CRDs[at].Digest)
+}
+
+// checkLocator keeps a source that was named by its URL or file off the
+// inventory of another that has the same name.
+func (t *Target) checkLocator(inv *inventory.Inventory) error {
+	home := func(r inventory.Revision) string { return strings.TrimSuffix(r.Locator+"//"+r.Path, "//") }
+	switch recorded := ptr.Deref(inv.Attempt, inv.Ready); {
+	case recorded.Locator == "" || home(recorded) == home(t.revision):
+		return nil
+	case t.revision.Locator == "":
+		return t.err // It may be a mistyped one.
+	default:
+		return fmt.Errorf("the inventory named %q was made from %s, not %s; pass --name %[1]s if it is the same source, or another --name if not",
+			inv.Owner.Source, home(recorded), home(t.revision))
+	}
+}
+
+func (t *Target) isActive() bool {
+	return !t.src.Observe && !t.src.Suspend
 }

@@ -67,7 +67,11 @@ func renderConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names 
 		return nil, err
 	}
 	rendered := &renderedSet{loader: loader, byName: map[string]renderedCRD{}}
-	for _, member := range loader.Expand(cmd.Context(), cfg.Sources) {
+	members := loader.Expand(cmd.Context(), cfg.Sources)
+	if err := source.CheckNames(cfg.Sources, members, names); err != nil {
+		return nil, err
+	}
+	for _, member := range members {
 		if !member.IsNamed(names) && (len(names) > 0 || member.Suspend) {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/suggest"
+	"github.com/crdsync/crdsync/source"
 )
 
 const defaultConfigFile = "crdsync.yaml"
@@ -78,7 +79,7 @@ func (s *selection) checkNames(cfg *config.Config) error {
 	}
 	for _, name := range s.names {
 		// A source that follows many releases stands for sources named after it.
-		followed := slices.ContainsFunc(cfg.Sources, func(src config.Source) bool { return src.Follow != nil && strings.HasPrefix(name, src.Name+"-") })
+		followed := slices.ContainsFunc(cfg.Sources, func(src config.Source) bool { return source.IsGlob(src) && strings.HasPrefix(name, src.Name+"-") })
 		if !followed && !slices.Contains(known, name) {
 			return fmt.Errorf("%s has no source named %q%s", s.file, name, suggest.DidYouMean(name, known))
 		}

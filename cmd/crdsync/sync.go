@@ -40,10 +40,7 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 		if err := printReport(cmd, output, result, (*printer.Printer).Sync); err != nil {
 			return err
 		}
-		if err := exitFor(result); err != nil || !result.HasState(report.Waiting) {
-			return err
-		}
-		return exitFailed // It waits for a source that was not selected.
+		return exitFor(result)
 	}
 	return cmd
 }
@@ -87,6 +84,8 @@ func exitFor(result report.Report) error {
 		return exitFailed
 	case result.HasState(report.Blocked):
 		return exitBlocked
+	case result.HasState(report.Waiting):
+		return exitFailed // It waits for a source that is observed, suspended or not selected.
 	}
 	return nil
 }

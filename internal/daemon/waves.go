@@ -23,7 +23,7 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		return sync.Write
 	}
 	patience := time.Until(t.knownAt.Add(peerPatience))
-	unsettled := false
+	unsettled, targets := false, s.targets()
 	for _, peer := range s.order {
 		if peer == t || peer.src.Observe || peer.src.Suspend {
 			continue
@@ -40,7 +40,7 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		case !earlier:
 		case peer.settledAt.Before(t.knownAt), peer.settledAt.Before(peer.seenAt), peer.wasHeld && peer.pending:
 			unsettled = true
-		case sync.HoldsLaterWaves(peer.src.Source, peer.result.State):
+		case peer.target.HoldsLaterWaves(peer.result.State, targets):
 			return sync.Hold
 		}
 	}
@@ -70,4 +70,13 @@ func (s *scheduler) wakeSharers(t *tracked, targets ...*sync.Target) {
 			s.syncs.Add(peer.src.Name)
 		}
 	}
+}
+
+// targets returns every source's, in the file's order. The caller holds the lock.
+func (s *scheduler) targets() []*sync.Target {
+	targets := make([]*sync.Target, len(s.order))
+	for i, t := range s.order {
+		targets[i] = t.target
+	}
+	return targets
 }

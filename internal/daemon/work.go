@@ -52,11 +52,7 @@ func (s *scheduler) reconcile(t *tracked) {
 	}
 	s.mu.Lock()
 	t.turn = s.turnOf(t)
-	turn, target, polledAt := t.turn, t.target, t.polledAt
-	peers := make([]*sync.Target, len(s.order))
-	for i, peer := range s.order {
-		peers[i] = peer.target
-	}
+	turn, target, polledAt, peers := t.turn, t.target, t.polledAt, s.targets()
 	s.mu.Unlock()
 
 	started := time.Now()

@@ -149,16 +149,14 @@ func followWatchesEnd(n *neighbourhood) {
 func TestAMatchThatIsPolledAfterItsReleaseWentHasNotFailed(t *testing.T) {
 	n := newNeighbourhood(harness.New(t))
 	n.publish("widgets", "1.0.0", n.Widget())
-	repository := fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts, namespace: %s}, spec: {url: %q}}", n.Namespace, n.charts.URL)
-	release := fmt.Sprintf("{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: widgets, namespace: %s}, spec: {chart: {spec: {%s}}}}", n.Namespace, chartSpec("widgets", "1.0.0"))
 	// Files have no watch, so the glob is not listed again meanwhile.
-	n.WriteFile("releases.yaml", repository+"\n---\n"+release)
+	n.WriteFile("releases.yaml", n.declaredRepository()+n.declaredRelease("widgets", "1.0.0"))
 	n.WriteConfig("interval: 1h\nsources: [{name: all, follow: {helmRelease: '*/*', path: releases.yaml}}]")
 	d := n.Start("--webhook-token-file", n.WriteFile("token", "right"))
 	member := n.member("widgets")
 	awaitSyncs(n.Env, d, member, report.Ready, 1)
 
-	n.WriteFile("releases.yaml", repository)
+	n.WriteFile("releases.yaml", n.declaredRepository())
 	d.Request(http.MethodPost, d.URL+"/sync/"+member, "right")
 	n.Eventually("the match is set aside", func() bool { return pollsOf(d, member) == 0 })
 	wantEqual(t, "the state that it left", n.Inventory(member).Report.State, report.Ready)

@@ -134,6 +134,16 @@ func (n *neighbourhood) awaitError(source, phrase string) {
 }
 
 // member is the name of a release's source under the glob "all".
+// declaredRepository and declaredRelease are manifests for follow.path.
+func (n *neighbourhood) declaredRepository() string {
+	return fmt.Sprintf("---\n{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts, namespace: %s}, spec: {url: %q}}\n", n.Namespace, n.charts.URL)
+}
+
+func (n *neighbourhood) declaredRelease(chart, version string) string {
+	return fmt.Sprintf("---\n{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: %s, namespace: %s}, spec: {chart: {spec: {%s}}}}\n",
+		chart, n.Namespace, chartSpec(chart, version))
+}
+
 func (n *neighbourhood) member(release string) string { return "all-" + n.Namespace + "-" + release }
 
 func followGlobOnce(n *neighbourhood) {

@@ -12,6 +12,7 @@ import (
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/controlplane"
+	"github.com/crdsync/crdsync/test/faultproxy"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
@@ -183,4 +184,16 @@ func TestLostInventoryIsRebuiltAndDeletesNothing(t *testing.T) {
 			wantPruned(e, pruneNow(e, []fixture.CRD{stays}), leaves)
 		})
 	}
+}
+
+func TestARevisionIsRecordedBeforeItsPrune(t *testing.T) {
+	e := harness.New(t)
+	leaves := e.Kind("Leaves")
+	before := syncCRDs(e, e.Widget(), leaves).Revision
+	faultproxy.Run(e, faultproxy.Fault{}, func() {
+		if crd := e.CRD(leaves.Name()); (crd == nil || crd.DeletionTimestamp != nil) && e.Inventory("crds").Ready.ID == before {
+			t.Error("the CRD is deleted while the Ready revision has it, so a repair would bring it back")
+		}
+	}, "sync", ship(e, e.Widget()), "--prune", "--prune-after", "0s", "--inventory-namespace", e.Namespace)
+	wantEqual(t, "the CRD", e.CRD(leaves.Name()), nil)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
+	"github.com/crdsync/crdsync/test/server"
 )
 
 func TestInstallMarksAndRecords(t *testing.T) {
@@ -265,8 +266,36 @@ func TestDerivedNameMustKeepItsLocator(t *testing.T) {
 
 	wantEqual(t, "writes", len(harness.Writes(e.Audit(func() {
 		wantText(t, e.Source(failed, "sync", other).Error, "--name crds")
+		wantText(t, e.Source(failed, "sync", "mistyped/crds.yaml").Error, "mistyped")
 	}))), 0)
 	finding(e, e.Source(done, "sync", other, "--name", "crds"), report.Retained, "pruning is off")
+}
+
+func TestDerivedNameMustKeepItsPath(t *testing.T) {
+	e := harness.New(t)
+	git := server.NewGit(t)
+	git.Commit(map[string]string{"a/crds.yaml": fixture.YAML(e.Widget()), "b/crds.yaml": fixture.YAML(e.Kind("Gadget"))})
+	name := e.Source(done, "sync", git.URL, "--path", "a").Name
+	e.Source(done, "sync", git.URL, "--path", "./a/")
+
+	wantEqual(t, "writes", len(harness.Writes(e.Audit(func() {
+		for _, path := range []string{"b", "."} {
+			wantText(t, e.Source(failed, "sync", git.URL, "--path", path, "--prune", "--prune-after", "0s").Error, "//a", "--name "+name)
+		}
+	}))), 0)
+}
+
+func TestTheReadyRevisionsAnnotationsAreRestored(t *testing.T) {
+	e := harness.New(t)
+	registry := server.NewRegistry(t)
+	pushWidgets(registry, e, "1.0.0", e.Widget())
+	e.Source(done, "sync", registry.URL("widgets"))
+	ready := e.Inventory("widgets").Ready
+	for _, annotation := range []string{"version", "revision", "locator", "fingerprint"} {
+		e.Patch("person", corev1.SchemeGroupVersion.WithResource("configmaps"), e.Namespace, "crdsync-widgets", "metadata: {annotations: {crdsync.dev/"+annotation+": null}}")
+		e.Source(done, "sync", registry.URL("widgets"))
+		wantEqual(t, "the revision once its "+annotation+" was removed", e.Inventory("widgets").Ready, ready)
+	}
 }
 
 func TestObserveAndSuspendWriteOnlyTheInventory(t *testing.T) {

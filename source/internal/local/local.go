@@ -40,9 +40,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.R
 			return nil, fmt.Errorf("%s: %w", locator.Path, err)
 		}
 		rev.Locator = "local:" + filepath.ToSlash(locator.Path)
-		if inner := fetch.Clean(locator.Inner); inner != "" && inner != "." {
-			rev.Locator += "//" + filepath.ToSlash(inner)
-		} else if name := ChartName(current); name != "" && strings.HasSuffix(locator.Path, ".tgz") {
+		if name := ChartName(current); name != "" && strings.HasSuffix(locator.Path, ".tgz") {
 			// A packaged chart is named after its version, so its folder stands for a repository.
 			rev.Locator = "local:" + filepath.ToSlash(filepath.Dir(locator.Path)) + "#" + name
 		}

@@ -1,0 +1,52 @@
+package sync
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/crdsync/crdsync/report"
+)
+
+// awaited returns a step whose CRD its owner has yet to write, or nil.
+func (r *run) awaited() *step {
+	if at := slices.IndexFunc(r.steps, r.isAwaiting); at >= 0 {
+		return r.steps[at]
+	}
+	return nil
+}
+
+func (r *run) isAwaiting(s *step) bool {
+	return s.awaits != nil && !r.plannedWriters.Has(s.awaits.src.Name)
+}
+
+// defersToOwner keeps a new revision whole: none of it is written until the
+// owners of its shared CRDs have shown that they can write theirs. An owner
+// cannot go first if it is in a later wave, or may be waiting for this source.
+func (r *run) defersToOwner() bool {
+	goesFirst := slices.ContainsFunc(r.steps, func(s *step) bool {
+		isShared := func(p *Target) bool { return p.src.Name != r.src.Name && p.Ships(s.name) }
+		return s.awaits != nil && s.awaits.src.Wave > r.src.Wave || s.writes() && r.firstPeer(isShared) != nil
+	})
+	return r.awaited() != nil && !r.repairing && !goesFirst
+}
+
+func (r *run) awaitOwner() report.State {
+	s := r.awaited()
+	r.awaitsOwner = true
+	r.result.Error = fmt.Sprintf("the source %q owns %s, and has not written it yet", s.awaits.src.Name, s.name)
+	return report.Waiting
+}
+
+// HoldsLaterWaves reports whether the source, in this state, keeps later waves
+// from being written. One that is Waiting does not if it shares a CRD with one
+// of them, since that may be what it waits for.
+func (t *Target) HoldsLaterWaves(state report.State, peers []*Target) bool {
+	switch state {
+	case report.Blocked, report.Failed, report.Progressing:
+		return t.isActive()
+	case report.Waiting:
+		return t.isActive() && !slices.ContainsFunc(peers, func(p *Target) bool { return p.src.Wave > t.src.Wave && p.isActive() && t.Overlaps(p) })
+	default:
+		return false
+	}
+}
