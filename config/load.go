@@ -133,6 +133,7 @@ func (s *Source) normalize(dir string) {
 	}
 	if s.Follow != nil {
 		paths = append(paths, &s.Follow.Path)
+		s.Follow.HelmRelease, s.Follow.Application = strings.ToLower(s.Follow.HelmRelease), strings.ToLower(s.Follow.Application)
 	}
 	if s.Auth != nil {
 		paths = append(paths, &s.Auth.Dir)

@@ -32,28 +32,29 @@ func TestFollowArgoCD(t *testing.T) {
 		"a range that failed waits":        {objects: one(synced(chart+"1.x", "1.x")), err: "status.sync", is: ErrUnresolved},
 		"a status of another range is stale": {objects: one(application("shop", "source: {"+chart+"1.1.x}", "comparedTo: {source: {"+chart+"1.0.x}}, revision: 1.0.0")),
 			err: "status.sync", is: ErrUnresolved},
-		"a missing Application is named":   {err: "Application ns/shop does not exist"},
-		"a registry may have no scheme":    {objects: one(unsynced("repoURL: 'REGISTRY/charts', chart: shop, targetRevision: 1.0.0")), crds: "olds xabc", version: "1.0.0"},
-		"a registry may have one":          {objects: one(unsynced("repoURL: 'oci://REGISTRY/charts', chart: shop, targetRevision: 1.0.0")), crds: "olds xabc", version: "1.0.0"},
-		"an OCI source is at its digest":   {objects: one(synced("repoURL: 'oci://REGISTRY/charts/shop', path: ., targetRevision: 1.x", "OLD_DIGEST")), crds: "olds xabc", version: "1.0.0"},
-		"a branch is at Argo CD's commit":  {objects: one(synced("repoURL: 'GIT', path: charts/shop, targetRevision: main", "OLD_COMMIT")), crds: "olds xabc", version: "1.0.0"},
-		"a branch without a status waits":  {objects: one(unsynced("repoURL: 'GIT', path: charts/shop")), err: `"HEAD"`, is: ErrUnresolved},
-		"a Git range is at Argo CD's tag":  {objects: one(synced("repoURL: 'GIT', path: charts/shop, targetRevision: '1.*'", "OLD_COMMIT")), crds: "olds xabc", version: "v1.0.0"},
-		"a commit needs no status":         {objects: one(unsynced("repoURL: 'GIT', path: charts/shop, targetRevision: 'OLD_COMMIT'")), crds: "olds xabc", version: "1.0.0"},
-		"a kustomization is built":         {objects: one(unsynced(git + "kustomized")), crds: "belows", version: "v1.0.0"},
-		"a folder is not entered":          {objects: one(unsynced(git + "plain")), crds: "tops", version: "v1.0.0"},
-		"recurse enters it":                {objects: one(unsynced(git + "plain, directory: {recurse: true}")), crds: "belows tops", version: "v1.0.0"},
-		"exclude leaves files out":         {objects: one(unsynced(git + "plain, directory: {recurse: true, exclude: '{top.yaml,x}'}")), crds: "belows", version: "v1.0.0"},
-		"include takes only some":          {objects: one(unsynced(git + "plain, directory: {recurse: true, include: 'sub/*'}")), crds: "belows", version: "v1.0.0"},
-		"an app without CRDs has none":     {objects: one(unsynced(git + "app, kustomize: {namePrefix: x}")), err: "no CRDs", is: ErrNoCRDs},
-		"values go over valueFiles":        {objects: withHelm("valueFiles: [other.yaml, ../../env/deep/b.yaml], values: 'b: text'"), crds: "olds xothertextc", version: "v1.0.0"},
-		"valuesObject replaces values":     {objects: withHelm("values: 'b: text', valuesObject: {c: object}"), crds: "olds xabobject", version: "v1.0.0"},
-		"a file can be named from the top": {objects: withHelm("valueFiles: [/env/a.yaml]"), crds: "olds xoldbc", version: "v1.0.0"},
-		"a glob leaves a named file alone": {objects: withHelm("valueFiles: [/env/a.yaml, other.yaml, '/env/**/*.yaml']"), crds: "olds xotherdeepc", version: "v1.0.0"},
-		"a missing file is named":          {objects: withHelm("valueFiles: [none.yaml]"), err: "none.yaml does not exist"},
-		"a missing file can be ignored":    {objects: withHelm("valueFiles: [none.yaml], ignoreMissingValueFiles: true"), crds: "olds xabc", version: "v1.0.0"},
-		"a file cannot be outside":         {objects: withHelm("valueFiles: [../../../secret.yaml]"), err: "secret.yaml"},
-		"a chart has value files too":      {objects: one(unsynced(chart + "1.0.0, helm: {valueFiles: [other.yaml]}")), crds: "olds xotherbc", version: "1.0.0"},
+		"a short version is Helm's to resolve": {objects: one(synced(chart+"'1.0'", "1.0")), crds: "olds xabc", version: "1.0.0"},
+		"a missing Application is named":       {err: "Application ns/shop does not exist"},
+		"a registry may have no scheme":        {objects: one(unsynced("repoURL: 'REGISTRY/charts', chart: shop, targetRevision: 1.0.0")), crds: "olds xabc", version: "1.0.0"},
+		"a registry may have one":              {objects: one(unsynced("repoURL: 'oci://REGISTRY/charts', chart: shop, targetRevision: 1.0.0")), crds: "olds xabc", version: "1.0.0"},
+		"an OCI source is at its digest":       {objects: one(synced("repoURL: 'oci://REGISTRY/charts/shop', path: ., targetRevision: 1.x", "OLD_DIGEST")), crds: "olds xabc", version: "1.0.0"},
+		"a branch is at Argo CD's commit":      {objects: one(synced("repoURL: 'GIT', path: charts/shop, targetRevision: main", "OLD_COMMIT")), crds: "olds xabc", version: "1.0.0"},
+		"a branch without a status waits":      {objects: one(unsynced("repoURL: 'GIT', path: charts/shop")), err: `"HEAD"`, is: ErrUnresolved},
+		"a Git range is at Argo CD's tag":      {objects: one(synced("repoURL: 'GIT', path: charts/shop, targetRevision: '1.*'", "OLD_COMMIT")), crds: "olds xabc", version: "v1.0.0"},
+		"a commit needs no status":             {objects: one(unsynced("repoURL: 'GIT', path: charts/shop, targetRevision: 'OLD_COMMIT'")), crds: "olds xabc", version: "1.0.0"},
+		"a kustomization is built":             {objects: one(unsynced(git + "kustomized")), crds: "belows", version: "v1.0.0"},
+		"a folder is not entered":              {objects: one(unsynced(git + "plain")), crds: "tops", version: "v1.0.0"},
+		"recurse enters it":                    {objects: one(unsynced(git + "plain, directory: {recurse: true}")), crds: "belows tops", version: "v1.0.0"},
+		"exclude leaves files out":             {objects: one(unsynced(git + "plain, directory: {recurse: true, exclude: '{top.yaml,x}'}")), crds: "belows", version: "v1.0.0"},
+		"include takes only some":              {objects: one(unsynced(git + "plain, directory: {recurse: true, include: 'sub/*'}")), crds: "belows", version: "v1.0.0"},
+		"an app without CRDs has none":         {objects: one(unsynced(git + "app, kustomize: {namePrefix: x}")), err: "no CRDs", is: ErrNoCRDs},
+		"values go over valueFiles":            {objects: withHelm("valueFiles: [other.yaml, ../../env/deep/b.yaml], values: 'b: text'"), crds: "olds xothertextc", version: "v1.0.0"},
+		"valuesObject replaces values":         {objects: withHelm("values: 'b: text', valuesObject: {c: object}"), crds: "olds xabobject", version: "v1.0.0"},
+		"a file can be named from the top":     {objects: withHelm("valueFiles: [/env/a.yaml]"), crds: "olds xoldbc", version: "v1.0.0"},
+		"a glob leaves a named file alone":     {objects: withHelm("valueFiles: [/env/a.yaml, other.yaml, '/env/**/*.yaml']"), crds: "olds xotherdeepc", version: "v1.0.0"},
+		"a missing file is named":              {objects: withHelm("valueFiles: [none.yaml]"), err: "none.yaml does not exist"},
+		"a missing file can be ignored":        {objects: withHelm("valueFiles: [none.yaml], ignoreMissingValueFiles: true"), crds: "olds xabc", version: "v1.0.0"},
+		"a file cannot be outside":             {objects: withHelm("valueFiles: [../../../secret.yaml]"), err: "secret.yaml"},
+		"a chart has value files too":          {objects: one(unsynced(chart + "1.0.0, helm: {valueFiles: [other.yaml]}")), crds: "olds xotherbc", version: "1.0.0"},
 		"parameters go over all": {objects: withHelm("valuesObject: {a: object}, fileParameters: [{name: c, path: /word.txt}], parameters: " +
 			"[{name: a, value: $ARGOCD_APP_NAMESPACE}, {name: unused, value: 'x,y'}, {name: crds.install, value: 'false', forceString: true}]"), crds: "olds xtherebword", version: "v1.0.0"},
 		"the repository can override parameters": {objects: one(application("patched", "source: {"+git+"charts/shop, helm: {values: 'a: kept'}}", "")),
@@ -156,4 +157,29 @@ func TestAFolderIsRenderedWithTheToolThatArgoCDWouldChoose(t *testing.T) {
 			wantCRDs(t, l, src, strings.Fields(want)...)
 		})
 	}
+}
+
+func TestAShortCommitIsFollowed(t *testing.T) {
+	repo := server.NewGit(t)
+	short := repo.Commit(files{"crd.yaml": crd("olds")})[:8]
+	repo.Commit(files{"crd.yaml": crd("news")})
+	l, src := following(t, byApp, synced("repoURL: '"+repo.URL+"', targetRevision: '"+short+"', path: .", short))
+	wantCRDs(t, l, src, "olds")
+}
+
+func TestASubmoduleThatArgoCDWouldReadIsRefused(t *testing.T) {
+	repo := server.NewGit(t)
+	commit := repo.Commit(files{
+		".gitmodules":   "[submodule \"upstream\"]\npath = crds/upstream\nurl = ../upstream.git\n",
+		"crds/crd.yaml": crd("apples"), "crds/upstream/config/README": "", "crds/upstream-patches/crd.yaml": crd("pears"),
+	})
+	at := func(path string) (*Loader, config.Source) {
+		return following(t, byApp, unsynced("repoURL: '"+repo.URL+"', targetRevision: '"+commit+"', directory: {recurse: true}, path: "+path))
+	}
+	for _, path := range []string{".", "crds", "crds/upstream", "crds/upstream/config"} {
+		l, src := at(path)
+		wantFailure(t, l, src, "cannot be followed", "submodule crds/upstream")
+	}
+	l, src := at("crds/upstream-patches")
+	wantCRDs(t, l, src, "pears")
 }

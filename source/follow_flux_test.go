@@ -96,9 +96,10 @@ func TestFollowFlux(t *testing.T) {
 		"a Bucket works with it": {objects: []string{helmRelease("chart: {spec: {" + inBucket + "}}"), fluxObject("HelmChart", "ns-shop", inBucket, served("OLD_SUM"))},
 			with: fromFlux, crds: "olds xabc", version: "1.0.0"},
 
-		"another cluster is refused":       {objects: []string{chartRepo, releaseAt("1.0.0", "kubeConfig: {secretRef: {name: other}}")}, err: "another cluster", is: ErrUnfollowable},
-		"a patch on CRDs is refused":       {objects: []string{chartRepo, patched("{target: {kind: 'Custom.*'}, patch: x}")}, err: "postRenderers", is: ErrUnfollowable},
-		"a patch on everything is refused": {objects: []string{chartRepo, patched("{target: {labelSelector: a=b}, patch: x}")}, err: "postRenderers", is: ErrUnfollowable},
+		"another cluster is refused":               {objects: []string{chartRepo, releaseAt("1.0.0", "kubeConfig: {secretRef: {name: other}}")}, err: "another cluster", is: ErrUnfollowable},
+		"values from earlier releases are refused": {objects: []string{chartRepo, releaseAt("1.0.0", "upgrade: {preserveValues: true}")}, err: "preserveValues", is: ErrUnfollowable},
+		"a patch on CRDs is refused":               {objects: []string{chartRepo, patched("{target: {kind: 'Custom.*'}, patch: x}")}, err: "postRenderers", is: ErrUnfollowable},
+		"a patch on everything is refused":         {objects: []string{chartRepo, patched("{target: {labelSelector: a=b}, patch: x}")}, err: "postRenderers", is: ErrUnfollowable},
 		"a patch on other kinds is not": {objects: []string{chartRepo, patched("{target: {kind: Deployment}, patch: x}, {target: {name: web}, patch: x}, {patch: 'kind: Service'}")},
 			crds: "olds xabc", version: "1.0.0"},
 	})

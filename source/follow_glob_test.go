@@ -95,6 +95,10 @@ func TestFollowPath(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(repo + "\r\n---\r\n" + release)
 	must(t, err)
 	bare := func(object string) string { return strings.Replace(object, ", namespace: ns", "", 1) }
+	underFlux := func(spec, release string) files {
+		return files{"repo.yaml": repo, "release.yaml": release,
+			"flux.yaml": "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps}, spec: {" + spec + "}}"}
+	}
 	for name, c := range map[string]struct {
 		files files
 		err   string
@@ -110,6 +114,9 @@ func TestFollowPath(t *testing.T) {
 		"two copies are ambiguous":             {files{"repo.yaml": repo, "base.yaml": release, "overlay.yaml": release}, "base.yaml and overlay.yaml"},
 		"a patch is not ignored": {files{"repo.yaml": repo, "release.yaml": release, "kustomization.yaml": "patches: [{target: {kind: HelmRelease}, patch: x}]"},
 			"kustomize build"},
+		"nor is one of Flux's":             {underFlux("patches: [{target: {kind: HelmRelease}, patch: x}]", release), "flux.yaml patches"},
+		"nor is a variable":                {underFlux("postBuild: {}", releaseAt("1.10.0", "values: {install: '${CRDS:=false}'}")), "postBuild in flux.yaml"},
+		"what cannot apply is passed over": {files: underFlux("postBuild: {}, targetNamespace: ns, patches: [{target: {kind: Deployment}, patch: x}]", release)},
 		"encrypted values are not used": {files{"repo.yaml": repo, "release.yaml": releaseAt("1.10.0", "valuesFrom: [{kind: Secret, name: values}]"),
 			"secret.yaml": coreObject("Secret", "values", "data: {values.yaml: 'ENC[x]'}, sops: {}")}, "SOPS"},
 	} {
@@ -122,6 +129,10 @@ func TestFollowPath(t *testing.T) {
 			}
 		})
 	}
+	t.Run("a namespace that Flux may give is not guessed", func(t *testing.T) {
+		src := config.Source{Name: "followed", Follow: &config.Follow{HelmRelease: "default/shop", Path: folder(t, underFlux("targetNamespace: ns", bare(release)))}}
+		wantFailure(t, newLoader(t), src, "flux.yaml has a targetNamespace")
+	})
 	t.Run("one file is read, and again when it changes", func(t *testing.T) {
 		l, dir := newLoader(t), folder(t, files{"built": repo + "\n---\n" + release, "other.yaml": release})
 		src := config.Source{Name: "followed", Follow: &config.Follow{HelmRelease: "ns/shop", Path: dir + "/built"}}

@@ -76,15 +76,25 @@ func (l *Loader) targetOf(ctx context.Context, src config.Source) (target, error
 	if t.credentials, err = l.readAuth(ctx, src.Auth); err != nil {
 		return target{}, err
 	}
-	for _, file := range src.ValuesFiles {
-		values, err := readValuesFile(file)
-		if err != nil {
-			return target{}, err
-		}
-		t.settings.Values = helm.MergeValues(t.settings.Values, values)
+	values, err := ReadValuesFiles(src.ValuesFiles...)
+	if err != nil {
+		return target{}, err
 	}
-	t.settings.Values = helm.MergeValues(t.settings.Values, src.Values)
+	t.settings.Values = helm.MergeValues(values, src.Values)
 	return t, nil
+}
+
+// ReadValuesFiles merges Helm values files, a later one over an earlier.
+func ReadValuesFiles(paths ...string) (config.Values, error) {
+	merged := config.Values{}
+	for _, path := range paths {
+		values, err := readValuesFile(path)
+		if err != nil {
+			return nil, err
+		}
+		merged = helm.MergeValues(merged, values)
+	}
+	return merged, nil
 }
 
 func readValuesFile(path string) (map[string]any, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/crdsync/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/schemadiff"
+	"github.com/crdsync/crdsync/source"
 )
 
 func newDiffCommand(g *globalFlags) *cobra.Command {
@@ -61,13 +62,18 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 			}
 			return renderConfig(cmd, g, cfg, nil, *kubeVersion)
 		}
-		old, err := render(args[0], before)
-		if err != nil {
-			return err
+		old, errOld := render(args[0], before)
+		if errOld != nil && !errors.Is(errOld, source.ErrNoCRDs) {
+			return errOld
 		}
 		updated, err := render(args[len(args)-1], after)
-		if err != nil {
+		// A side without CRDs is a change like any other. Two are a mistake.
+		if err != nil && (errOld != nil || !errors.Is(err, source.ErrNoCRDs)) {
 			return err
+		}
+		if none := cmp.Or(errOld, err); none != nil {
+			cmd.PrintErrf("Note: %s\n", printer.Inert(none.Error()))
+			old, updated = cmp.Or(old, &renderedSet{}), cmp.Or(updated, &renderedSet{})
 		}
 		changes, err := diffSets(old, updated)
 		if err != nil {

@@ -27,7 +27,18 @@ type selection struct {
 
 func (s *selection) addConfigFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&s.file, "config", "c", defaultConfigFile, "the config `file`")
-	flags.StringSliceVar(&s.names, "source", nil, "work only on the source of this `name`; repeatable")
+	flags.Func("source", "work only on the source of this `name`; repeatable", func(names string) error {
+		s.names = append(s.names, strings.Split(names, ",")...)
+		return refuseEmpty(names)
+	})
+}
+
+// refuseEmpty is for a flag that narrows a command, and that a script's unset variable must not widen.
+func refuseEmpty(value string) error {
+	if value == "" {
+		return errors.New("it is empty; give it a value, or leave the flag out")
+	}
+	return nil
 }
 
 func (s *selection) addFlags(cmd *cobra.Command) {
@@ -78,11 +89,15 @@ func (s *selection) checkNames(cfg *config.Config) error {
 		known = append(known, src.Name)
 	}
 	for _, name := range s.names {
-		// A source that follows many releases stands for sources named after it.
-		followed := slices.ContainsFunc(cfg.Sources, func(src config.Source) bool { return source.IsGlob(src) && strings.HasPrefix(name, src.Name+"-") })
+		followed := slices.ContainsFunc(cfg.Sources, func(src config.Source) bool { return mayMatch(src, name) })
 		if !followed && !slices.Contains(known, name) {
 			return fmt.Errorf("%s has no source named %q%s", s.file, name, suggest.DidYouMean(name, known))
 		}
 	}
 	return nil
+}
+
+// mayMatch reports whether a source follows many releases, and one of them could have this name.
+func mayMatch(src config.Source, name string) bool {
+	return source.IsGlob(src) && strings.HasPrefix(name, src.Name+"-")
 }

@@ -9,6 +9,7 @@ import (
 	"helm.sh/helm/v3/pkg/strvals"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source"
 )
 
 // sourceFlags describe one source on the command line.
@@ -101,6 +102,7 @@ func (f *sourceFlags) config(g *globalFlags, location string) (*config.Config, e
 	if src.Values, err = f.values(); err != nil {
 		return nil, err
 	}
+	src.ValuesFiles = nil
 	for _, glob := range f.adopt {
 		if all, err := strconv.ParseBool(glob); err != nil {
 			src.Adopt = append(src.Adopt, glob)
@@ -123,13 +125,19 @@ func (f *sourceFlags) config(g *globalFlags, location string) (*config.Config, e
 	}
 	cfg := config.Default()
 	cfg.Namespace = g.namespace()
-	return cfg, cfg.Add(src)
+	if err := cfg.Add(src); err != nil {
+		return nil, err
+	}
+	return cfg, nil
 }
 
-// values applies the --set flags in Helm's order. Its parser's errors can quote
-// a value, so they are not passed on.
+// values applies the --set flags to the files, in Helm's order, so that one can
+// change an item of a list. Its parser's errors can quote a value, and are not passed on.
 func (f *sourceFlags) values() (config.Values, error) {
-	values := map[string]any{}
+	values, err := source.ReadValuesFiles(f.src.ValuesFiles...)
+	if err != nil {
+		return nil, err
+	}
 	for _, flag := range []struct {
 		name  string
 		given []string

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/report"
 )
@@ -23,23 +24,20 @@ func newStatusCommand(g *globalFlags) *cobra.Command {
 	output := addFormat(cmd, "text", "json")
 	file := cmd.Flags().StringP("config", "c", "", "a config `file` to take the namespace and the order of the sources from")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var order []string
+		var order []config.Source
 		if *file != "" {
 			cfg, err := g.loadConfig(*file)
 			if err != nil {
 				return err
 			}
 			g.inventoryNamespace = cfg.Namespace
-			for _, src := range cfg.Sources {
-				order = append(order, src.Name)
-			}
+			order = cfg.Sources
 		}
 		result, err := readStatus(cmd.Context(), g)
 		if err != nil {
 			result.Error = err.Error()
 		}
-		place := func(s report.Source) uint { return uint(slices.Index(order, s.Name)) } // The others come last.
-		slices.SortStableFunc(result.Sources, func(a, b report.Source) int { return cmp.Compare(place(a), place(b)) })
+		slices.SortStableFunc(result.Sources, func(a, b report.Source) int { return cmp.Compare(placeIn(order, a.Name), placeIn(order, b.Name)) })
 		return printReport(cmd, output, result, func(p *printer.Printer, r report.Report) {
 			if len(r.Sources) == 0 {
 				cmd.PrintErrf("No source has an inventory in the namespace %s.\n", g.namespace())
@@ -49,6 +47,15 @@ func newStatusCommand(g *globalFlags) *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// placeIn puts a glob's matches in the glob's place, and sources that the config lacks last.
+func placeIn(sources []config.Source, name string) uint {
+	at := slices.IndexFunc(sources, func(src config.Source) bool { return src.Name == name })
+	if at < 0 {
+		at = slices.IndexFunc(sources, func(src config.Source) bool { return mayMatch(src, name) })
+	}
+	return uint(at)
 }
 
 func readStatus(ctx context.Context, g *globalFlags) (report.Report, error) {

@@ -50,7 +50,9 @@ type verb func(*sync.Syncer, context.Context, []config.Source, ...string) report
 // runOnce plans or syncs. Once the config is read, a failure is part of the report.
 func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []string, do verb) (report.Report, error) {
 	cfg, err := selected.load(cmd, g, args)
-	if err != nil {
+	if err != nil && cfg != nil {
+		return report.Report{Error: err.Error()}, nil
+	} else if err != nil {
 		return report.Report{}, err
 	}
 	progress := printer.NewProgress(cmd.ErrOrStderr())

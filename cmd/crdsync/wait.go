@@ -31,19 +31,23 @@ At the time-out it exits 3 if the source is Blocked, and else 1.`,
   crdsync wait gateway-api --version '>=1.2'`,
 		Args: oneName,
 	}
-	version := cmd.Flags().String("version", "", "an exact `version` or a semver range (default any)")
+	var version string
+	cmd.Flags().Func("version", "an exact `version` or a semver range (default any)", func(value string) error {
+		version = value
+		return refuseEmpty(value)
+	})
 	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "how long to wait")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		store, err := g.store()
 		if err != nil {
 			return err
 		}
-		if strings.ContainsAny(*version, "<>=~^*|, ") {
-			if _, err := semtag.ParseRange(*version); err != nil {
-				return fmt.Errorf("--version %q is not a semver range; write one like '>=1.2 <2'", *version)
+		if strings.ContainsAny(version, "<>=~^*|, ") {
+			if _, err := semtag.ParseRange(version); err != nil {
+				return fmt.Errorf("--version %q is not a semver range; write one like '>=1.2 <2'", version)
 			}
 		}
-		return waitForSource(cmd, store, args[0], *version, *timeout)
+		return waitForSource(cmd, store, args[0], version, *timeout)
 	}
 	return cmd
 }

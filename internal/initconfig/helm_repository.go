@@ -3,6 +3,7 @@ package initconfig
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -60,6 +61,9 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelea
 		src := e.source
 		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: release.chart, Version: release.version}, release.values
 		installed, err := s.render(ctx, src)
+		if errors.Is(err, source.ErrNoCRDs) && len(release.crds) == 0 {
+			return
+		}
 		if err != nil || !s.isInstalled(installed, release) {
 			continue
 		}
@@ -73,9 +77,10 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelea
 		e.obstacle = "Its CRDs depend on values that may be secret. Add them, as helm get values prints them."
 		return
 	}
-	if len(release.crds) > 0 {
-		e.source.Values = switches(release.values, aboutCRDs)
-		e.obstacle = "Helm does not record a chart's repository, and none of helm repo list has this chart with these CRDs. Fill in url."
+	e.source.Values = switches(release.values, aboutCRDs)
+	e.obstacle = "Helm does not record a chart's repository, and none of helm repo list has this chart with these CRDs. Fill in url."
+	if len(release.crds) == 0 {
+		e.obstacle = "Its subcharts may ship CRDs. Helm records neither them nor the chart's repository. Fill in url, and see what crdsync render finds."
 	}
 }
 

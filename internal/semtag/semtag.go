@@ -27,6 +27,12 @@ func IsExact(text string) bool {
 	return err == nil
 }
 
+// IsVersion is true of 1.2 as well as of 1.2.0, and false of 1.x.
+func IsVersion(text string) bool {
+	_, err := semver.NewVersion(Plain(text))
+	return err == nil
+}
+
 // IsOlder is false unless both are semver.
 func IsOlder(version, than string) bool {
 	a, errA := semver.NewVersion(Plain(version))

@@ -22,6 +22,7 @@ func TestBadUsageFailsAndSaysWhy(t *testing.T) {
 			"unknown flag":                  {"sync", "--adpot"},
 			`did you mean "crds"`:           {"sync", "--source", "crd"},
 			`did you mean "local"`:          {"run", "-c", "typo.yaml"},
+			"is empty":                      {"sync", "--source", ""},
 			"set the key there":             {"sync", "--migrate"},
 			"not both":                      {"plan", file, "-c", "crdsync.yaml"},
 			"--version does not go with":    {"sync", file, "--version", "1.0.0"},
@@ -39,6 +40,7 @@ func TestBadUsageFailsAndSaysWhy(t *testing.T) {
 		}
 	})
 	wantEqual(t, "requests", len(requests), 0)
+	wantText(t, e.Report(failed, "plan", "--source", "crd").Error, "no source named")
 }
 
 func TestReportWithoutACluster(t *testing.T) {
@@ -55,13 +57,13 @@ func TestReportWithoutACluster(t *testing.T) {
 func TestHelmFlagsReachTheChart(t *testing.T) {
 	e := harness.New(t)
 	widget := e.Widget()
-	widget.Labels = map[string]string{"saw": "{{.Release.Name}}.{{.Release.Namespace}}.{{.Values.a}}.{{.Values.b}}.{{.Capabilities.KubeVersion.Minor}}"}
+	widget.Labels = map[string]string{"saw": "{{.Release.Name}}.{{.Release.Namespace}}.{{.Values.a}}.{{.Values.b}}.{{range .Values.list}}{{.}}{{end}}.{{.Capabilities.KubeVersion.Minor}}"}
 	e.WriteFile("chart/Chart.yaml", "{apiVersion: v2, name: widgets, version: 1.0.0}")
 	e.WriteFile("chart/templates/crd.yaml", fixture.YAML(widget))
-	values := e.WriteFile("values.yaml", "{a: file, b: file}")
+	values := e.WriteFile("values.yaml", "{a: file, b: file, list: [a, b]}")
 
-	rendered := e.Expect(done, "render", "chart", "-n", "shop", "-f", values, "--set", "b=flag", "--kube-version", "1.31.2").Stdout
-	wantText(t, rendered, "saw: widgets.shop.file.flag.31")
+	rendered := e.Expect(done, "render", "chart", "-n", "shop", "-f", values, "--set", "b=flag,list[1]=c", "--kube-version", "1.31.2").Stdout
+	wantText(t, rendered, "saw: widgets.shop.file.flag.ac.31")
 }
 
 func TestDiff(t *testing.T) {
@@ -84,6 +86,11 @@ func TestDiff(t *testing.T) {
 	})
 	wantText(t, diff(done, "1.0.0", "1.0.0", "-o", "json"), `"changes": []`)
 	wantText(t, e.Expect(blocked, "diff", "widgets", ship(e, e.Kind("Gadget")), "--repo", repo.URL, "--old-version", "1.0.0").Stdout, "+ CRDAdded", "! CRDRemoved")
+
+	none, some := e.WriteFile("none.yaml", ""), ship(e, e.Widget())
+	wantText(t, e.Expect(done, "diff", none, some).Stdout, "+ CRDAdded")
+	wantText(t, e.Expect(blocked, "diff", some, none).Stdout, "! CRDRemoved")
+	wantText(t, e.Expect(failed, "diff", none, none).Stderr, "no CRDs")
 }
 
 func TestUnchangedChartIsNeitherDownloadedNorRendered(t *testing.T) {

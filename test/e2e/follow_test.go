@@ -165,6 +165,7 @@ func followGlobOnce(n *neighbourhood) {
 		wantNoFindings(n.Env, r.Sources[2])
 	}
 	wantEqual(n, "the inventories", len(n.Report(done, "status").Sources), 2)
+	wantEqual(n, "the first in the config's order", n.Report(done, "status", "-c", "crdsync.yaml").Sources[0].Name, n.member("widgets"))
 	wantEqual(n, "what --source selects of a glob", len(n.Report(done, "plan", "--source", "all").Sources), 2)
 	wantEqual(n, "what it selects of a match", n.Source(done, "plan", "--source", n.member("widgets")).Version, "1.0.0")
 	rendered := n.Expect(done, "render", "--source", "all")

@@ -35,6 +35,10 @@ func initPassesPlan(n *neighbourhood) {
 	// The repository has a chart of this name and version, but it is another.
 	n.publish("unknown", "1.0.0", n.Kind("Unknown").WithFields("other"))
 	install("unknown", server.Chart(n.TB, "unknown", "1.0.0", map[string]string{"crds/crds.yaml": fixture.YAML(n.Kind("Unknown"))}), nil)
+	install("stack", server.Chart(n.TB, "stack", "1.0.0", map[string]string{
+		"Chart.yaml":             "{apiVersion: v2, name: stack, version: 1.0.0, dependencies: [{name: crds, version: 1.0.0}]}",
+		"charts/crds/Chart.yaml": "{apiVersion: v2, name: crds, version: 1.0.0}", "charts/crds/crds/crds.yaml": fixture.YAML(fixture.CRD{Kind: "Stack", Group: n.Namespace + ".example.org"}),
+	}), nil)
 	n.Environ = []string{"HELM_REPOSITORY_CONFIG=" + n.WriteFile("repositories.yaml", "repositories: [{name: ours, url: '"+n.charts.URL+"'}]")}
 
 	var printed string
@@ -50,6 +54,7 @@ func initPassesPlan(n *neighbourhood) {
 	})
 	wantEqual(n, "the Helm release's values", cfg.Sources[2].Values, config.Values{"crds": map[string]any{"enabled": true}})
 	wantText(n, printed, "# - name: unknown", "url: REPOSITORY", "# - name: remote", "another cluster", "#   Flux HelmRelease "+n.Namespace+"/plain\n")
+	wantText(n, printed, "# - name: stack", "Its subcharts may ship CRDs")
 	_, unaccounted, _ := strings.Cut(printed, "No release accounts for")
 	wantText(n, unaccounted, "#   argoproj.io\n")
 	if strings.Contains(printed, private) || strings.Contains(unaccounted, n.Group) {

@@ -20,9 +20,10 @@ func TestWait(t *testing.T) {
 		t.Helper()
 		return e.Expect(exit, waitArgs("--version", version, "--timeout", "0s")...)
 	}
-	wantText(t, once(failed, "").Stderr, "timed out", "no inventory")
+	wantText(t, once(failed, "*").Stderr, "timed out", "no inventory")
 	e.Source(done, "sync", chartVersion(e, "1.0.0", e.Widget().WithFields("size", "colour")))
-	once(done, "")
+	e.Expect(done, waitArgs()...)
+	wantText(t, once(failed, "").Stderr, "is empty")
 	once(done, "v1.0.0")
 	wantText(t, once(failed, "1.1.0").Stderr, `last made Ready is "1.0.0"`)
 	wantText(t, once(failed, ">=one").Stderr, "not a semver range")

@@ -23,8 +23,9 @@ import (
 )
 
 var (
-	commitHash  = regexp.MustCompile(`^(?i)[0-9a-f]{40}$`)
-	semverRange = regexp.MustCompile(`[*<>=~^|, ]|^v?\d+(\.\d+)?\.[xX]`)
+	commitHash      = regexp.MustCompile(`^(?i)[0-9a-f]{40}$`)
+	shortCommitHash = regexp.MustCompile(`^(?i)[0-9a-f]{7,39}$`)
+	semverRange     = regexp.MustCompile(`[*<>=~^|, ]|^v?\d+(\.\d+)?\.[xX]`)
 )
 
 // application is what matters here of
@@ -223,6 +224,9 @@ func (r Reader) applicationOrigin(app application, index int) (Origin, error) {
 		origin.Helm.Version = revision
 	case origin.OCI != nil && semtag.IsExact(revision):
 		origin.OCI.Version = revision
+	// Argo CD hands these to Helm and Git as they are, and reports them so.
+	case origin.Helm != nil && semtag.IsVersion(locator.TargetRevision):
+	case origin.Git != nil && shortCommitHash.MatchString(revision) && revision == locator.TargetRevision:
 	case !semtag.IsExact(locator.TargetRevision) && !strings.HasPrefix(locator.TargetRevision, "sha256:"):
 		return origin, fmt.Errorf("%w: status.sync has no revision for the targetRevision %q; if that lasts, see Argo CD's conditions on it",
 			ErrUnresolved, cmp.Or(locator.TargetRevision, "HEAD"))

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
 	"strings"
 
+	gitconfig "github.com/go-git/go-git/v5/config"
 	"github.com/gobwas/glob"
 
 	"github.com/crdsync/crdsync/config"
@@ -85,6 +87,11 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 		return err
 	}
 	defer source.Close()
+	if p.Directory != nil && p.Origin.Git != nil {
+		if err := refuseSubmodules(source, fetched.Path); err != nil {
+			return err
+		}
+	}
 	var unread []string
 	if slices.ContainsFunc(p.ValuesFiles, func(name string) bool { return source.Has(fetch.Clean(name)) }) {
 		defaults := path.Join(fetched.Path, "values.yaml")
@@ -106,6 +113,20 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 	for _, name := range unread {
 		if err := root.RemoveAll(name); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// refuseSubmodules is for Argo CD, which checks them out unasked. Here they are empty folders.
+func refuseSubmodules(source *tree.Tree, dir string) error {
+	data, _ := source.Read(".gitmodules") // Most repositories have none.
+	modules := gitconfig.NewModules()
+	_ = modules.Unmarshal(data) // Git could not check out what does not parse.
+	within := func(name, dir string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
+	for _, name := range slices.Sorted(maps.Keys(modules.Submodules)) {
+		if at := fetch.Clean(modules.Submodules[name].Path); within(at, dir) || within(dir, at) {
+			return unfollowable("Argo CD also reads the submodule %s; give the source a git locator for that repository in place of follow", at)
 		}
 	}
 	return nil

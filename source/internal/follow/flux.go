@@ -24,10 +24,13 @@ type helmRelease struct {
 		ChartRef                     *Ref
 		KubeConfig                   *struct{}
 		ReleaseName, TargetNamespace string
-		Install, Upgrade             struct{ CRDs string }
-		Values                       map[string]any
-		ValuesFrom                   []valuesReference
-		PostRenderers                []struct {
+		Install, Upgrade             struct {
+			CRDs           string
+			PreserveValues bool
+		}
+		Values        map[string]any
+		ValuesFrom    []valuesReference
+		PostRenderers []struct {
 			Kustomize struct{ Patches []patch }
 		}
 	}
@@ -55,6 +58,9 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 	part.ReleaseName, part.Namespace = release.name(), cmp.Or(spec.TargetNamespace, release.Metadata.Namespace)
 	// An upgrade's default is Create too, whatever Flux's docs say.
 	part.SkipsCRDs = spec.Install.CRDs == "Skip" && spec.Upgrade.CRDs == "Skip"
+	if spec.Upgrade.PreserveValues {
+		part.Alteration = "upgrade.preserveValues"
+	}
 	for _, renderer := range spec.PostRenderers {
 		if mayPatchCRDs(renderer.Kustomize.Patches) {
 			part.Alteration = "postRenderers"

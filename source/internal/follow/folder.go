@@ -5,15 +5,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,15 +36,15 @@ type Folders struct {
 
 // Folder stands in for a cluster.
 type Folder struct {
-	digest  [sha256.Size]byte
-	objects map[Ref]*declared
-	// overlays holds each kustomization's patches as text, by its file.
-	overlays map[string]string
+	digest   [sha256.Size]byte
+	objects  map[Ref]*declared
+	overlays overlays
 }
 
 type declared struct {
-	object *unstructured.Unstructured
-	files  []string
+	object         *unstructured.Unstructured
+	files          []string
+	lacksNamespace bool
 }
 
 // Open reads a folder, or one file.
@@ -66,7 +63,7 @@ func (f *Folders) Open(location string, limits config.Limits) (*Folder, error) {
 	if last := f.last[location]; last != nil && last.digest == digest {
 		return last, nil
 	}
-	folder := &Folder{digest: digest, objects: map[Ref]*declared{}, overlays: map[string]string{}}
+	folder := &Folder{digest: digest, objects: map[Ref]*declared{}, overlays: overlays{patches: map[string]string{}, namespaces: map[string]string{}}}
 	if err := folder.parse(files); err != nil {
 		return nil, fmt.Errorf("follow.path: %w", err)
 	}
@@ -110,24 +107,19 @@ func readManifests(location string, limits config.Limits) (files []File, err err
 	return files, err
 }
 
-func isKustomization(name string) bool {
-	return strings.TrimSuffix(path.Base(name), path.Ext(name)) == "kustomization"
-}
-
 func mentionsKind(text []byte) bool {
 	for kind := range resources {
 		if bytes.Contains(text, []byte(kind)) {
 			return true
 		}
 	}
-	return false
+	return bytes.Contains(text, []byte(fluxKustomizations+"/v"))
 }
 
 func (f *Folder) parse(files []File) error {
-	namespaces := map[string]string{}
 	for _, file := range files {
 		if isKustomization(file.Name) {
-			namespaces[path.Dir(file.Name)] = f.addKustomization(file)
+			f.overlays.addKustomization(file)
 		}
 	}
 	for _, file := range files {
@@ -144,50 +136,32 @@ func (f *Folder) parse(files []File) error {
 				return fmt.Errorf("%s: %w", file.Name, err)
 			}
 			for object := range crd.Objects(documents) {
-				f.add(file.Name, &unstructured.Unstructured{Object: object}, namespaceAround(file.Name, namespaces))
+				f.add(file.Name, &unstructured.Unstructured{Object: object})
 			}
 		}
 	}
 	return nil
 }
 
-// addKustomization returns the namespace that it gives.
-func (f *Folder) addKustomization(file File) string {
-	fields := map[string]any{}
-	documents, _ := yamldoc.Parse(file.Data) // One that kustomize cannot read changes nothing.
-	for _, document := range documents {
-		more, _ := document.(map[string]any)
-		maps.Copy(fields, more)
+func (f *Folder) add(file string, object *unstructured.Unstructured) {
+	if object.GroupVersionKind().Group == fluxKustomizations {
+		f.overlays.addFluxKustomization(file, object)
 	}
-	overlay, _ := json.Marshal([]any{fields["patches"], fields["patchesStrategicMerge"], fields["patchesJson6902"], fields["replacements"]})
-	f.overlays[file.Name] = string(overlay)
-	namespace, _ := fields["namespace"].(string)
-	return namespace
-}
-
-func namespaceAround(name string, namespaces map[string]string) string {
-	for name != "." && namespaces[name] == "" {
-		name = path.Dir(name)
-	}
-	return cmp.Or(namespaces[name], "default")
-}
-
-func (f *Folder) add(file string, object *unstructured.Unstructured, namespace string) {
 	kind := Kind(object.GetKind())
 	if resource, wanted := resources[kind]; !wanted || resource.Group != object.GroupVersionKind().Group || object.GetName() == "" {
 		return
 	}
-	object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+	namespace := cmp.Or(object.GetNamespace(), f.overlays.namespaceAround(file))
+	object.SetNamespace(cmp.Or(namespace, "default"))
 	ref := Ref{kind, object.GetNamespace(), object.GetName()}
 	if f.objects[ref] == nil {
-		f.objects[ref] = &declared{object: object}
+		f.objects[ref] = &declared{object: object, lacksNamespace: namespace == ""}
 	}
 	f.objects[ref].files = append(f.objects[ref].files, file)
 }
 
 // Get refuses an object that kustomize would change before the cluster gets it.
 func (f *Folder) Get(_ context.Context, resource schema.GroupResource, namespace, name string) (*unstructured.Unstructured, error) {
-	const build = "point follow.path at the output of kustomize build"
 	for kind := range resources {
 		ref := Ref{kind, namespace, name}
 		found := f.objects[ref]
@@ -195,12 +169,10 @@ func (f *Folder) Get(_ context.Context, resource schema.GroupResource, namespace
 			continue
 		}
 		if len(found.files) > 1 {
-			return nil, fmt.Errorf("it is in both %s and %s; narrow follow.path, or %s", found.files[0], found.files[1], build)
+			return nil, fmt.Errorf("it is in both %s and %s; narrow follow.path, or %s", found.files[0], found.files[1], useBuild)
 		}
-		for _, file := range slices.Sorted(maps.Keys(f.overlays)) {
-			if resource.Group != "" && strings.Contains(f.overlays[file], string(kind)) {
-				return nil, fmt.Errorf("%s patches objects of its kind; %s", file, build)
-			}
+		if err := f.overlays.check(found); err != nil {
+			return nil, err
 		}
 		return found.object, nil
 	}

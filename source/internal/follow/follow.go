@@ -57,7 +57,7 @@ type Manner struct {
 	Directory *Directory
 	// SkipsCRDs says that the neighbour leaves out the chart's crds/ folder.
 	SkipsCRDs bool
-	// Alteration, if set, names a setting by which the neighbour may change a CRD after the render.
+	// Alteration, if set, names a setting by which the neighbour may come to other CRDs.
 	Alteration string
 }
 
@@ -67,7 +67,7 @@ func (m Manner) Refusal() error {
 	if m.Alteration == "" {
 		return nil
 	}
-	return unfollowable("its %s may change the CRDs; %s, with patches of its own", m.Alteration, ownLocator)
+	return unfollowable("its %s may change the CRDs; %s, with values and patches of its own", m.Alteration, ownLocator)
 }
 
 // Origin is where content comes from. Exactly one of its locators is set.
