@@ -85,7 +85,8 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, key, value)
 	}
 	delete(cm.Annotations, attemptAnnotation)
-	if delete(cm.Annotations, pathAnnotation); inv.Ready.Path != "" {
+	delete(cm.Annotations, pathAnnotation)
+	if inv.Ready.Path != "" {
 		cm.Annotations[pathAnnotation] = inv.Ready.Path
 	}
 
@@ -143,7 +144,7 @@ func decode(cm *corev1.ConfigMap) (*Inventory, error) {
 		Fingerprint: cm.Annotations[fingerprintAnnotation],
 	}
 	inv.Intact = errors.Join(inv.decodeAttempt(cm), inv.decodeEntries(cm), inv.decodeReport(cm)) == nil &&
-		cm.Annotations[formatAnnotation] == format &&
+		cm.Annotations[formatAnnotation] == format && metav1.HasAnnotation(cm.ObjectMeta, versionAnnotation) &&
 		bytes.Equal(cm.BinaryData[checksumKey], checksum(cm))
 	inv.Report.Name, inv.Report.State = inv.Owner.Source, report.State(cm.Annotations[stateAnnotation])
 	if !inv.Intact {

@@ -136,7 +136,7 @@ func (s *Syncer) runWaves(ctx context.Context, runs []*run, live map[string]*clu
 		// One that waited for another source's CRD may be able to finish now.
 		waiting := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !r.awaitsOwner })
 		step(waiting, func(r *run) { r.convergeAgain(ctx) })
-		held = held || slices.ContainsFunc(wave, func(r *run) bool { return r.target.HoldsLaterWaves(r.result.State, r.peers) })
+		held = held || slices.ContainsFunc(wave, func(r *run) bool { return r.target.HoldsLaterWaves(r.result.State) })
 	}
 	// CRDs that left are settled last, when those that moved have been taken.
 	step(slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.finished }), func(r *run) { r.finish(ctx) })

@@ -56,8 +56,11 @@ func hasHistory(inv *inventory.Inventory) bool {
 // goesUnrecorded removes the inventory that an earlier failure left to a source
 // which is now set aside. One that cannot be removed is kept up to date.
 func (r *run) goesUnrecorded(ctx context.Context) bool {
+	if r.target.member.gone {
+		return true
+	}
 	if !r.target.member.unrecorded || hasHistory(r.inv) {
-		return r.target.member.gone
+		return false
 	}
 	newlySkipped := r.target.member.skipped != "" && r.inv.Report.State != report.Suspended
 	return !r.inv.Exists() || newlySkipped && r.store.Delete(ctx, r.inv) == nil

@@ -157,7 +157,7 @@ func (r *run) exclusion(name string) string {
 
 // otherClaim names another source that ships a CRD, or another inventory that lists it.
 func (r *run) otherClaim(ctx context.Context, name string) (string, error) {
-	if peer := r.firstPeer(func(p *Target) bool { return p.src.Name != r.src.Name && p.Ships(name) }); peer != nil {
+	if peer := r.otherShipper(name); peer != nil {
 		return peer.src.Name, nil
 	}
 	inventories, unreadable, err := r.store.List(ctx)

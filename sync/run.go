@@ -71,12 +71,12 @@ func (r *run) conclude(ctx context.Context) {
 	}
 }
 
-// convergeAgain keeps the actions of the first try, which are what was written.
+// convergeAgain keeps the actions of a first try that wrote, since this one finds them done.
 func (r *run) convergeAgain(ctx context.Context) {
-	first := r.result
+	first, wrote := r.result, r.wrote
 	r.awaitsOwner, r.result.Error = false, ""
 	r.attempt(ctx)
-	if r.result.State == report.Ready || r.awaitsOwner {
+	if wrote && (r.result.State == report.Ready || r.awaitsOwner) {
 		r.result.CRDs, r.result.Findings = first.CRDs, first.Findings
 	}
 	r.conclude(ctx)

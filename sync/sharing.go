@@ -23,29 +23,37 @@ func (r *run) isAwaiting(s *step) bool {
 // owners of its shared CRDs have shown that they can write theirs. An owner
 // cannot go first if it is in a later wave, or may be waiting for this source.
 func (r *run) defersToOwner() bool {
-	goesFirst := slices.ContainsFunc(r.steps, func(s *step) bool {
-		isShared := func(p *Target) bool { return p.src.Name != r.src.Name && p.Ships(s.name) }
-		return s.awaits != nil && s.awaits.src.Wave > r.src.Wave || s.writes() && r.firstPeer(isShared) != nil
-	})
-	return r.awaited() != nil && !r.repairing && !goesFirst
+	return r.awaited() != nil && !r.repairing && !r.awaitsLaterWave() && !r.writesSharedCRD()
+}
+
+func (r *run) awaitsLaterWave() bool {
+	return slices.ContainsFunc(r.steps, func(s *step) bool { return s.awaits != nil && s.awaits.src.Wave > r.src.Wave })
+}
+
+func (r *run) writesSharedCRD() bool {
+	return slices.ContainsFunc(r.steps, func(s *step) bool { return s.writes() && r.otherShipper(s.name) != nil })
+}
+
+func (r *run) otherShipper(name string) *Target {
+	return r.firstPeer(func(p *Target) bool { return p.src.Name != r.src.Name && p.Ships(name) })
 }
 
 func (r *run) awaitOwner() report.State {
 	s := r.awaited()
 	r.awaitsOwner = true
+	r.target.awaitsLaterWave.Store(r.awaitsLaterWave())
 	r.result.Error = fmt.Sprintf("the source %q owns %s, and has not written it yet", s.awaits.src.Name, s.name)
 	return report.Waiting
 }
 
 // HoldsLaterWaves reports whether the source, in this state, keeps later waves
-// from being written. One that is Waiting does not if it shares a CRD with one
-// of them, since that may be what it waits for.
-func (t *Target) HoldsLaterWaves(state report.State, peers []*Target) bool {
+// from being written. One that is Waiting for a CRD from one of them does not.
+func (t *Target) HoldsLaterWaves(state report.State) bool {
 	switch state {
 	case report.Blocked, report.Failed, report.Progressing:
 		return t.isActive()
 	case report.Waiting:
-		return t.isActive() && !slices.ContainsFunc(peers, func(p *Target) bool { return p.src.Wave > t.src.Wave && p.isActive() && t.Overlaps(p) })
+		return t.isActive() && !t.awaitsLaterWave.Load()
 	default:
 		return false
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -35,6 +36,8 @@ type Target struct {
 	member membership
 	// knew is the fingerprints of the revisions that the inventory had at the poll.
 	knew []string
+	// awaitsLaterWave is set by a run that ends Waiting for a CRD from one.
+	awaitsLaterWave atomic.Bool
 	// bundle is nil if the render was skipped.
 	bundle *source.Bundle
 	// render is nil if the source is out of reach.

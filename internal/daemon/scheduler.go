@@ -180,8 +180,7 @@ func (s *scheduler) setSources(ctx context.Context, sources []source.Member) {
 
 // track starts from what the inventory says, so that a restart announces nothing twice.
 func (s *scheduler) track(ctx context.Context, src source.Member) *tracked {
-	now := time.Now()
-	t := &tracked{src: src, result: report.Source{Name: src.Name}, turn: sync.RepairOnly, seenAt: now, knownAt: now}
+	t := &tracked{src: src, result: report.Source{Name: src.Name}, turn: sync.RepairOnly}
 	t.ctx, t.cancel = context.WithCancel(ctx)
 	t.target = s.syncer.Recall(ctx, src.Source).As(src)
 	if inv, err := s.store.Get(ctx, src.Name); err == nil {

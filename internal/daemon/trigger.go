@@ -16,7 +16,10 @@ func (s *scheduler) trigger(name string) bool {
 	}
 	now := time.Now()
 	if !t.triggeredFor.After(now) {
-		t.triggeredFor = now.Add(max(0, t.triggeredFor.Add(triggerPace).Sub(now)))
+		t.triggeredFor = t.triggeredFor.Add(triggerPace)
+		if t.triggeredFor.Before(now) {
+			t.triggeredFor = now
+		}
 	}
 	// Also when a poll is already due: the queue keeps only a source's earliest
 	// time, so a retry may have taken that poll's place, and be over.

@@ -23,7 +23,7 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		return sync.Write
 	}
 	patience := time.Until(t.knownAt.Add(peerPatience))
-	unsettled, targets := false, s.targets()
+	unsettled := false
 	for _, peer := range s.order {
 		if peer == t || peer.src.Observe || peer.src.Suspend {
 			continue
@@ -31,16 +31,14 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		earlier := peer.src.Wave < t.src.Wave && s.selected(peer)
 		mayClaim := patience > 0 && (t.src.Prune || peer.polledAt.IsZero())
 		switch {
-		case !earlier && !mayClaim:
-		case peer.polledAt.Before(t.knownAt):
+		case (earlier || mayClaim) && peer.polledAt.Before(t.knownAt):
 			unsettled = true
 			if peer.pollingSince.Before(t.knownAt) {
 				s.polls.Add(peer.src.Name)
 			}
-		case !earlier:
-		case peer.settledAt.Before(t.knownAt), peer.settledAt.Before(peer.seenAt), peer.wasHeld && peer.pending:
+		case earlier && !peer.hasSettledSince(t.knownAt):
 			unsettled = true
-		case peer.target.HoldsLaterWaves(peer.result.State, targets):
+		case earlier && peer.target.HoldsLaterWaves(peer.result.State):
 			return sync.Hold
 		}
 	}
@@ -51,6 +49,13 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 		s.syncs.AddAfter(t.src.Name, patience)
 	}
 	return sync.RepairOnly
+}
+
+// hasSettledSince reports whether the source's state tells what came of its
+// newest revision, as of a poll that began after a time.
+func (t *tracked) hasSettledSince(at time.Time) bool {
+	hadItsTurn := !t.settledAt.Before(t.seenAt) && (!t.wasHeld || !t.pending)
+	return hadItsTurn && !t.settledAt.Before(at)
 }
 
 // wakeWaiting wakes the sources whose turn has changed. The caller holds the lock.
@@ -70,13 +75,4 @@ func (s *scheduler) wakeSharers(t *tracked, targets ...*sync.Target) {
 			s.syncs.Add(peer.src.Name)
 		}
 	}
-}
-
-// targets returns every source's, in the file's order. The caller holds the lock.
-func (s *scheduler) targets() []*sync.Target {
-	targets := make([]*sync.Target, len(s.order))
-	for i, t := range s.order {
-		targets[i] = t.target
-	}
-	return targets
 }

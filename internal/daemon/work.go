@@ -35,9 +35,7 @@ func (s *scheduler) poll(t *tracked) {
 	previous := t.target
 	// A revision whose render failed has its fingerprint already, and its CRDs only now.
 	if target.Fingerprint() != previous.Fingerprint() || target.Err() == nil && previous.Err() != nil {
-		if !t.polledAt.IsZero() {
-			t.seenAt, t.knownAt = started, time.Now()
-		}
+		t.seenAt, t.knownAt = started, time.Now()
 		s.wakeSharers(t, previous, target)
 	}
 	t.target, t.polledAt, t.pollingSince = target, started, time.Time{}
@@ -52,7 +50,11 @@ func (s *scheduler) reconcile(t *tracked) {
 	}
 	s.mu.Lock()
 	t.turn = s.turnOf(t)
-	turn, target, polledAt, peers := t.turn, t.target, t.polledAt, s.targets()
+	turn, target, polledAt := t.turn, t.target, t.polledAt
+	peers := make([]*sync.Target, len(s.order))
+	for i, peer := range s.order {
+		peers[i] = peer.target
+	}
 	s.mu.Unlock()
 
 	started := time.Now()

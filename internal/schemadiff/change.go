@@ -50,6 +50,8 @@ type Change struct {
 
 	// fillsIn marks a new field that breaks nothing, but brings a default.
 	fillsIn bool
+	// prunes marks a schema for values that were kept in any shape.
+	prunes bool
 }
 
 // AffectsObjects reports whether any of the schema changes could alter or
@@ -66,6 +68,6 @@ func AffectsObjects(changes []Change) bool {
 // DropsValues reports whether the server could prune what it kept before the changes.
 func DropsValues(changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool {
-		return c.Breaking && (c.Type == FieldRemoved || c.Type == UnknownFieldsPruned || c.Type == TypeChanged)
+		return c.Breaking && (c.prunes || c.Type == FieldRemoved || c.Type == UnknownFieldsPruned || c.Type == TypeChanged)
 	})
 }

@@ -18,12 +18,13 @@ type schema = apiextensionsv1.JSONSchemaProps
 type walker struct {
 	version string
 	changes []Change
-	// objectMeta is the path of the metadata of the resource that was entered last.
-	objectMeta string
+	// objectMeta has the path of each resource's metadata.
+	objectMeta []string
 }
 
-func (w *walker) add(path string, t Type, breaking bool, detail string) {
+func (w *walker) add(path string, t Type, breaking bool, detail string) *Change {
 	w.changes = append(w.changes, Change{Version: w.version, Path: path, Type: t, Breaking: breaking, Detail: detail})
+	return &w.changes[len(w.changes)-1]
 }
 
 func (w *walker) compare(path string, before, after *schema) {
@@ -46,7 +47,7 @@ func (w *walker) compare(path string, before, after *schema) {
 	w.compareElements(path, itemsOf(before), itemsOf(after), keepsUnknown(after))
 	w.compareElements(path, valuesOf(before), valuesOf(after), keepsUnknown(after))
 	if valuesOf(before) == nil && valuesOf(after) != nil {
-		w.add(path+"[*]", FieldAdded, keepsUnknown(before) || allowsAnyKey(before), "")
+		w.add(path+"[*]", FieldAdded, keepsUnknown(before) || allowsAnyKey(before), "").prunes = true
 	}
 	if itemsOf(before) == nil && itemsOf(after) != nil {
 		w.add(path+"[*]", ConstraintTightened, true, "items get a schema")
@@ -79,18 +80,17 @@ func (w *walker) compareFields(path string, before, after *schema) {
 		}
 		// Where any key was accepted, objects may hold this one already, in any shape.
 		if keepsUnknown(before) || allowsAnyKey(before) {
-			w.add(crdspec.FieldPath(path, name), ConstraintTightened, true, "a free-form field gets a schema")
+			w.add(crdspec.FieldPath(path, name), ConstraintTightened, true, "a free-form field gets a schema").prunes = true
 			continue
 		}
-		w.add(crdspec.FieldPath(path, name), FieldAdded, false, "")
-		w.changes[len(w.changes)-1].fillsIn = is.Default != nil
+		w.add(crdspec.FieldPath(path, name), FieldAdded, false, "").fillsIn = is.Default != nil
 	}
 }
 
 func (w *walker) compareField(path string, parent *schema, name string, before, after *schema) {
 	field := crdspec.FieldPath(path, name)
 	if name == "metadata" && isResource(path, parent) {
-		w.objectMeta = field
+		w.objectMeta = append(w.objectMeta, field)
 	}
 	w.compare(field, before, after)
 }
@@ -122,7 +122,7 @@ func (w *walker) compareMerging(path string, before, after *schema) {
 
 // implicit reports whether the server keeps a field even if no schema names it.
 func (w *walker) implicit(path string, parent *schema, name string) bool {
-	return isResource(path, parent) && crdspec.IsMetaField(name) || path != "" && path == w.objectMeta
+	return isResource(path, parent) && crdspec.IsMetaField(name) || slices.Contains(w.objectMeta, path)
 }
 
 func isResource(path string, s *schema) bool {

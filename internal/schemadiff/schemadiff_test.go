@@ -97,3 +97,24 @@ func TestCRDChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestDropsValues(t *testing.T) {
+	const free = "type: object, x-kubernetes-preserve-unknown-fields: true"
+	for name, tc := range map[string]struct {
+		before, after string
+		drops         bool
+	}{
+		"a removed field":              {"type: object, properties: {a: {type: string}}", "type: object", true},
+		"unknown fields are pruned":    {free, "type: object", true},
+		"a free-form field is named":   {free, free + ", properties: {a: {type: object}}", true},
+		"a free-form object is a map":  {free, free + ", additionalProperties: {type: object}", true},
+		"a new field":                  {"type: object", "type: object, properties: {a: {type: object}}", false},
+		"an empty object is a map":     {"type: object", "type: object, additionalProperties: {type: object}", false},
+		"a tighter constraint is kept": {"type: string", "type: string, maxLength: 1", false},
+	} {
+		with := func(schema string) *crdspec.CRD { return decoded(t, fixture.CRD{}.WithFields("f: {"+schema+"}")) }
+		if drops := DropsValues(Versions(with(tc.before), "v1", with(tc.after), "v1")); drops != tc.drops {
+			t.Errorf("%s: got %t, want %t", name, drops, tc.drops)
+		}
+	}
+}

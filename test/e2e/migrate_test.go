@@ -228,6 +228,7 @@ func TestMigrationCopesWithObjectsThatChangeOrVanish(t *testing.T) {
 func TestDroppingAConversionWebhookConvertsFirst(t *testing.T) {
 	v1, v2 := fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Spec: fixture.Fields("length"), Storage: true}
 	unserved := fixture.Version{Name: "v1", Unserved: true}
+	wider := fixture.Version{Name: "v2", Spec: fixture.Fields("length", "added"), Storage: true}
 	for name, tc := range map[string]struct {
 		live, next []fixture.Version
 		stoppedBy  report.Code
@@ -236,6 +237,7 @@ func TestDroppingAConversionWebhookConvertsFirst(t *testing.T) {
 		"with a former storage version":               {[]fixture.Version{v1, v2}, []fixture.Version{v2}, report.NeedsMigration},
 		"while a former one is served":                {[]fixture.Version{v1, v2}, []fixture.Version{v1, v2}, report.DataLoss},
 		"while a former one cannot be listed":         {[]fixture.Version{unserved, v2}, []fixture.Version{unserved, v2}, report.NeedsMigration},
+		"while that one takes the new schema":         {[]fixture.Version{unserved, v2}, []fixture.Version{{Name: "v1", Spec: wider.Spec, Unserved: true}, wider}, report.NeedsMigration},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)

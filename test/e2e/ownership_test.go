@@ -145,7 +145,7 @@ func TestSharerWritesNothingUntilTheOwnerHas(t *testing.T) {
 	publish := func(widget, bravo, later fixture.CRD) {
 		e.WriteFile("a.yaml", fixture.YAML(widget))
 		e.WriteFile("b.yaml", fixture.YAML(widget, bravo))
-		e.WriteFile("c.yaml", fixture.YAML(later))
+		e.WriteFile("c.yaml", fixture.YAML(widget, later))
 	}
 	configure("")
 	publish(widget, bravo, later)

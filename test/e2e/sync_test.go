@@ -296,6 +296,10 @@ func TestTheReadyRevisionsAnnotationsAreRestored(t *testing.T) {
 		e.Source(done, "sync", registry.URL("widgets"))
 		wantEqual(t, "the revision once its "+annotation+" was removed", e.Inventory("widgets").Ready, ready)
 	}
+
+	name := e.Source(done, "sync", chartVersion(e, "2.0.0", e.Kind("Gadget")), "--name", "folder").Name
+	e.Patch("person", corev1.SchemeGroupVersion.WithResource("configmaps"), e.Namespace, "crdsync-"+name, "metadata: {annotations: {crdsync.dev/version: null}}")
+	wantEqual(t, "a version that only the chart has", e.Source(done, "sync", "chart", "--name", name).Version, "2.0.0")
 }
 
 func TestObserveAndSuspendWriteOnlyTheInventory(t *testing.T) {

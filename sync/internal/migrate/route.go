@@ -37,18 +37,24 @@ func RouteTo(live, next *crdspec.CRD, mayRewrite bool) Route {
 // next one can, so that it has to change before objects are rewritten.
 func NeedsBridge(live, next *crdspec.CRD) bool {
 	storage := crdspec.Storage(next)
-	return crdspec.Storage(live) != storage || schemadiff.AffectsObjects(schemadiff.Versions(next, storage, live, storage))
+	// Backwards: an object from a former version may fit the next schema, and not the live one.
+	widens := schemadiff.AffectsObjects(schemadiff.Versions(next, storage, live, storage))
+	return crdspec.Storage(live) != storage || widens && len(live.Status.StoredVersions) > 1
 }
 
-// Bridge returns next plus the live versions that it removes, none of them for
-// storage. The server accepts that while objects are still stored in those.
+// Bridge returns next with the live form of each version that objects have to
+// leave or that goes, none of them for storage. The server accepts that while
+// objects are still stored in those, and reads them as it does today.
 func (r Route) Bridge(live, next *crdspec.CRD) *crdspec.CRD {
 	bridge := *next
 	bridge.Spec.Versions = slices.Clone(next.Spec.Versions)
-	for _, name := range crdspec.Removed(live, next) {
-		version := *crdspec.Version(live, name)
+	for _, version := range live.Spec.Versions {
 		version.Storage = false
-		bridge.Spec.Versions = append(bridge.Spec.Versions, version)
+		if kept := crdspec.Version(&bridge, version.Name); kept == nil {
+			bridge.Spec.Versions = append(bridge.Spec.Versions, version)
+		} else if slices.Contains(r.Stranded, version.Name) {
+			*kept = version
+		}
 	}
 	if r.ConvertsFirst {
 		bridge.Spec.Conversion = live.Spec.Conversion

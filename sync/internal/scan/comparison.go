@@ -20,9 +20,10 @@ type comparison struct {
 	stored []*versionSchema
 	// onlyWriters leaves out the objects that no client writes through from.
 	onlyWriters bool
-	// mayBePartial says that from can hide fields which an object has, and to knows.
+	// mayBePartial says that from can hide fields which an object has, as a former
+	// storage version hides one that to requires.
 	mayBePartial bool
-	// validates is false if no write can meet to's constraints.
+	// validates is false for a version that is not served, and so only prunes.
 	validates bool
 }
 

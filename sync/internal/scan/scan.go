@@ -68,22 +68,11 @@ func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, c
 		return result
 	}
 
-	for i, version := range versions {
-		through := slices.DeleteFunc(slices.Clone(comparisons), func(c *comparison) bool {
-			return c.listed != version || i > 0 && c.onlyWriters && !result.written.Has(version)
-		})
-		if i > 0 && len(through) == 0 {
-			continue // A webhook that nobody needs may be down already.
-		}
+	list := func(version string, through []*comparison, visit func(subject, map[string]any)) error {
 		listing := cluster.Listing{Resource: crdspec.GroupResource(live.Name).WithVersion(version), MetadataOnly: len(through) == 0}
-		result.Err = client.EachObject(ctx, listing, func(object *unstructured.Unstructured) error {
+		return client.EachObject(ctx, listing, func(object *unstructured.Unstructured) error {
 			subject := subject{name: cluster.ObjectName(object), recurs: len(versions) > 1}
-			if i == 0 {
-				result.All.add(subject.once())
-			}
-			if i == 0 && readsWriters {
-				result.readManagedFields(subject.once(), object.Object, removed)
-			}
+			visit(subject.once(), object.Object)
 			for _, c := range through {
 				if err := c.inspect(ctx, subject, object.Object, result); err != nil {
 					return err
@@ -91,8 +80,20 @@ func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, c
 			}
 			return nil
 		})
-		if result.Err != nil || result.All.Count == 0 {
-			break
+	}
+
+	// The first list also counts the objects, and finds who writes them.
+	result.Err = list(versions[0], listedThrough(comparisons, versions[0]), func(s subject, object map[string]any) {
+		result.All.add(s)
+		if readsWriters {
+			result.readManagedFields(s, object, removed)
+		}
+	})
+	// A webhook that nobody writes through may be down already.
+	comparisons = slices.DeleteFunc(comparisons, func(c *comparison) bool { return c.onlyWriters && !result.written.Has(c.from) })
+	for _, version := range versions[1:] {
+		if through := listedThrough(comparisons, version); len(through) > 0 && result.Err == nil && result.All.Count > 0 {
+			result.Err = list(version, through, func(subject, map[string]any) {})
 		}
 	}
 	if result.Err == nil && result.All.Count > 0 {
@@ -152,4 +153,8 @@ func listVersions(live *crdspec.CRD, comparisons []*comparison) []string {
 		}
 	}
 	return versions
+}
+
+func listedThrough(comparisons []*comparison, version string) []*comparison {
+	return slices.DeleteFunc(slices.Clone(comparisons), func(c *comparison) bool { return c.listed != version })
 }
