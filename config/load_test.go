@@ -88,6 +88,11 @@ func TestParseHoweverItWasSaved(t *testing.T) {
 			}
 		})
 	}
+	t.Run("a followed release in another case", func(t *testing.T) {
+		if got := mustParse(t, "sources: [{name: a, follow: {helmRelease: Keda/KEDA-*}}]").Sources[0].Follow.HelmRelease; got != "keda/keda-*" {
+			t.Errorf("it follows %q", got)
+		}
+	})
 	t.Run("JSON with tabs", func(t *testing.T) {
 		cfg := mustParse(t, "{\n\t\"$schema\": \"x\",\n\t\"sources\": [{\"name\": \"a\", \"git\": {\"url\": \"git@example.com:a.git\", \"version\": 1.10}}]\n}")
 		if got := cfg.Sources[0].Git.Version; got != "1.10" {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -138,7 +139,7 @@ func dockerConfig(host, auth string) string {
 
 // demandToken makes a registry log in as Docker Hub does, through a token
 // service. The anonymous get a token too if the registry is public.
-func demandToken(t *testing.T, registry *server.Registry, public bool) {
+func demandToken(t *testing.T, registry *server.Registry, public bool, options ...server.Option) {
 	t.Helper()
 	service := server.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if sent := r.Header.Get("Authorization"); sent != "Basic "+encodedLogin && (!public || sent != "") {
@@ -146,7 +147,7 @@ func demandToken(t *testing.T, registry *server.Registry, public bool) {
 			return
 		}
 		fmt.Fprintf(w, `{"token": %q}`, token)
-	}))
+	}), options...)
 	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Header.Get("Authorization") == "Bearer "+token {
 			next.ServeHTTP(w, r)
@@ -227,6 +228,16 @@ func TestSavedChartRepositoryLogin(t *testing.T) {
 	src := inRepository(repo, "")
 	src.Auth = authDir(t, basicLogin)
 	wantCRDs(t, newLoader(t), src, "apples")
+
+	keys, settings := newCertificate(t)
+	settings.ClientAuth = tls.RequireAndVerifyClientCert
+	repo = server.NewChartRepo(t, server.WithTLS(settings))
+	repo.Add(chart(t, "1.0.0", "apples"))
+	demandLogin(repo.Server)
+	save(password)
+	withoutLogin := inRepository(repo, "")
+	withoutLogin.Auth = authDir(t, keys)
+	wantCRDs(t, newLoader(t), withoutLogin, "apples")
 }
 
 // secrets is a Cluster that holds Secrets by NAMESPACE/NAME, and forbids the

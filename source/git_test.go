@@ -25,23 +25,25 @@ func TestGitRefs(t *testing.T) {
 	untagged := repo.Commit(files{"crd.yaml": crd("untagged")})
 	head := repo.Commit(files{"crd.yaml": crd("head")})
 	repo.Tag("v2.0.0-rc.1")
+	repo.Tag("v2.0.0_rc1")
 
 	for name, tt := range map[string]struct {
 		locator                 config.Git
 		version, commit, plural string
 	}{
-		"the default is HEAD":                 {config.Git{}, "", head, "head"},
-		"a branch":                            {config.Git{Ref: "release"}, "", second, "second"},
-		"an annotated tag gives its commit":   {config.Git{Ref: "v1.2.0"}, "v1.2.0", first, "first"},
-		"a lightweight tag":                   {config.Git{Ref: "light"}, "light", first, "first"},
-		"a full ref":                          {config.Git{Ref: "refs/heads/release"}, "", second, "second"},
-		"a commit that no ref names":          {config.Git{Ref: untagged}, "", untagged, "untagged"},
-		"a short commit":                      {config.Git{Ref: strings.ToUpper(untagged[:8])}, "", untagged[:8], "untagged"},
-		"a short commit at a tip":             {config.Git{Ref: first[:8]}, "", first[:8], "first"},
-		"an exact version without its v":      {config.Git{Version: "1.2.0"}, "v1.2.0", first, "first"},
-		"a range skips pre-releases":          {config.Git{Version: ">=1"}, "v1.10.0", second, "second"},
-		"a range after a prefix":              {config.Git{Version: "*", TagPrefix: "shop/"}, "v3.0.0", second, "second"},
-		"a tag loses its prefix as a version": {config.Git{Ref: "shop/v3.0.0", TagPrefix: "shop/"}, "v3.0.0", second, "second"},
+		"the default is HEAD":                  {config.Git{}, "", head, "head"},
+		"a branch":                             {config.Git{Ref: "release"}, "", second, "second"},
+		"an annotated tag gives its commit":    {config.Git{Ref: "v1.2.0"}, "v1.2.0", first, "first"},
+		"a lightweight tag":                    {config.Git{Ref: "light"}, "light", first, "first"},
+		"a full ref":                           {config.Git{Ref: "refs/heads/release"}, "", second, "second"},
+		"a commit that no ref names":           {config.Git{Ref: untagged}, "", untagged, "untagged"},
+		"a short commit":                       {config.Git{Ref: strings.ToUpper(untagged[:8])}, "", untagged[:8], "untagged"},
+		"a short commit at a tip":              {config.Git{Ref: first[:8]}, "", first[:8], "first"},
+		"an exact version without its v":       {config.Git{Version: "1.2.0"}, "v1.2.0", first, "first"},
+		"a range skips pre-releases":           {config.Git{Version: ">=1"}, "v1.10.0", second, "second"},
+		"an underscore needs an exact version": {config.Git{Version: "2.0.0_rc1"}, "v2.0.0_rc1", head, "head"},
+		"a range after a prefix":               {config.Git{Version: "*", TagPrefix: "shop/"}, "v3.0.0", second, "second"},
+		"a tag loses its prefix as a version":  {config.Git{Ref: "shop/v3.0.0", TagPrefix: "shop/"}, "v3.0.0", second, "second"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tt.locator.URL = repo.URL

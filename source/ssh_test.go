@@ -56,10 +56,14 @@ func listen(t *testing.T, network, address string, serve func(net.Conn)) string 
 	return listener.Addr().String()
 }
 
-// serveSSH lets the user git, with one key, run Git's commands in dir.
-func serveSSH(t *testing.T, dir string, host, user sshKey) (address string) {
+// serveSSH lets the user git, with one key, run Git's commands in dir. The
+// guest's key logs in too, and may run nothing.
+func serveSSH(t *testing.T, dir string, host, user, guest sshKey) (address string) {
 	t.Helper()
 	settings := &ssh.ServerConfig{PublicKeyCallback: func(conn ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if bytes.Equal(key.Marshal(), guest.PublicKey().Marshal()) {
+			return &ssh.Permissions{Extensions: map[string]string{"guest": ""}}, nil
+		}
 		if conn.User() != "git" || !bytes.Equal(key.Marshal(), user.PublicKey().Marshal()) {
 			return nil, errors.New("refused")
 		}
@@ -67,8 +71,8 @@ func serveSSH(t *testing.T, dir string, host, user sshKey) (address string) {
 	}}
 	settings.AddHostKey(host)
 	return listen(t, "tcp", "127.0.0.1:0", func(conn net.Conn) {
-		_, channels, requests, err := ssh.NewServerConn(conn, settings)
-		if err != nil {
+		secured, channels, requests, err := ssh.NewServerConn(conn, settings)
+		if err != nil || len(secured.Permissions.Extensions) > 0 {
 			return
 		}
 		go ssh.DiscardRequests(requests)
@@ -96,10 +100,21 @@ func runGitShell(ctx context.Context, dir string, channel ssh.Channel, request *
 	_ = shell.Run()
 }
 
+func serveAgent(t *testing.T, keys ...sshKey) {
+	t.Helper()
+	keyring := agent.NewKeyring()
+	for _, key := range keys {
+		must(t, keyring.Add(agent.AddedKey{PrivateKey: key.private}))
+	}
+	socket := filepath.Join(shortTempDir(t), "agent")
+	t.Setenv("SSH_AUTH_SOCK", listen(t, "unix", socket, func(conn net.Conn) { _ = agent.ServeAgent(keyring, conn) }))
+}
+
 func TestSSH(t *testing.T) {
 	repo, host, user, stranger := server.NewGit(t), newSSHKey(t), newSSHKey(t), newSSHKey(t)
 	repo.Commit(files{"crd.yaml": crd("apples")})
-	address := serveSSH(t, filepath.Dir(repo.Dir), host, user)
+	guest := newSSHKey(t)
+	address := serveSSH(t, filepath.Dir(repo.Dir), host, user, guest)
 	known := knownhosts.Line([]string{address}, host.PublicKey())
 	locked, err := ssh.MarshalPrivateKeyWithPassphrase(user.private, "", []byte(password))
 	must(t, err)
@@ -134,10 +149,27 @@ func TestSSH(t *testing.T) {
 		src := config.Source{Git: &config.Git{URL: url}}
 		wantFailure(t, newLoader(t), src, "no SSH key")
 
-		keyring := agent.NewKeyring()
-		must(t, keyring.Add(agent.AddedKey{PrivateKey: user.private}))
-		socket := filepath.Join(shortTempDir(t), "agent")
-		t.Setenv("SSH_AUTH_SOCK", listen(t, "unix", socket, func(conn net.Conn) { _ = agent.ServeAgent(keyring, conn) }))
+		serveAgent(t, user)
+		wantCRDs(t, newLoader(t), src, "apples")
+	})
+
+	t.Run("IdentityFile chooses among the agent's keys", func(t *testing.T) {
+		serveAgent(t, guest, user)
+		src := config.Source{Git: &config.Git{URL: url}}
+		t.Setenv("HOME", folder(t, files{".ssh/known_hosts": known}))
+		wantFailure(t, newLoader(t), src)
+		for _, key := range [][]byte{pem.EncodeToMemory(locked), ssh.MarshalAuthorizedKey(user.PublicKey())} {
+			t.Setenv("HOME", folder(t, files{".ssh/known_hosts": known, ".ssh/work": string(key), ".ssh/config": "IdentityFile ~/.ssh/work\n"}))
+			wantCRDs(t, newLoader(t), src, "apples")
+		}
+	})
+
+	t.Run("a config that cannot be read is named if the login fails", func(t *testing.T) {
+		home := folder(t, files{".ssh/known_hosts": known, ".ssh/config": "Match exec true\n  User other\n"})
+		t.Setenv("HOME", home)
+		src := config.Source{Git: &config.Git{URL: url}}
+		wantFailure(t, newLoader(t), src, "no SSH key", "~/.ssh/config does not apply")
+		server.WriteFiles(t, home, files{".ssh/id_ed25519": user.pem})
 		wantCRDs(t, newLoader(t), src, "apples")
 	})
 
@@ -145,7 +177,7 @@ func TestSSH(t *testing.T) {
 		_, port, _ := net.SplitHostPort(address)
 		t.Setenv("HOME", folder(t, files{
 			".ssh/known_hosts": known, ".ssh/work": user.pem,
-			".ssh/config": fmt.Sprintf("Host localhost\n  HostName 127.0.0.1\n  Port %s\n  IdentityFile ~/.ssh/work\n", port),
+			".ssh/config": fmt.Sprintf("Match host other\n  Port 1\nHost localhost\n  HostName 127.0.0.1\n  Port %s\n  IdentityFile ~/.ssh/work\n", port),
 		}))
 		wantCRDs(t, newLoader(t), config.Source{Git: &config.Git{URL: "git@localhost:repo.git"}}, "apples")
 		wantFailure(t, newLoader(t), config.Source{Git: &config.Git{URL: "git@localhost:it's.git"}}, "does not appear to be a git repository")

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ func newCertificate(t *testing.T) (files, *tls.Config) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template.DNSNames = []string{"localhost"}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
@@ -52,6 +54,17 @@ func TestPrivateCAAndClientCertificate(t *testing.T) {
 	}
 }
 
+func TestTokenServiceGetsTheClientCertificate(t *testing.T) {
+	keys, settings := newCertificate(t)
+	settings.ClientAuth = tls.RequireAndVerifyClientCert
+	registry := server.NewRegistry(t, server.WithTLS(settings))
+	registry.PushChart("charts/shop", "1.0.0", chart(t, "1.0.0", "apples"))
+	demandToken(t, registry, true, server.WithTLS(settings))
+	src := inRegistry(registry, "")
+	src.Auth = authDir(t, keys)
+	wantCRDs(t, newLoader(t), src, "apples")
+}
+
 func TestRedirectFromTLS(t *testing.T) {
 	keys, settings := newCertificate(t)
 	settings.ClientAuth = tls.RequestClientCert
@@ -66,6 +79,20 @@ func TestRedirectFromTLS(t *testing.T) {
 	}
 	wantCRDs(t, newLoader(t), through(secure), "apples")
 	wantFailure(t, newLoader(t), through(plain), "from HTTPS to plain HTTP")
+
+	registry, packed := server.NewRegistry(t, server.WithTLS(settings)), chart(t, "1.0.0", "apples")
+	registry.PushChart("charts/shop", "1.0.0", packed)
+	stored := strings.Replace(secure.Put("layer", packed), "127.0.0.1", "localhost", 1)
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, "/blobs/") {
+			next = http.RedirectHandler(stored, http.StatusTemporaryRedirect)
+		}
+		next.ServeHTTP(w, r)
+	})
+	src := inRegistry(registry, "")
+	src.Auth = authDir(t, keys)
+	wantCRDs(t, newLoader(t), src, "apples")
+	equal(t, "layers from the storage", secure.Count("layer"), 1)
 }
 
 // The names below exist only for the proxy, since loopback is never proxied.

@@ -146,7 +146,16 @@ func TestHelmProvenance(t *testing.T) {
 				layers = append(layers, server.Blob{MediaType: server.ProvenanceLayer, Data: tt.prov})
 			}
 			registry.Push("charts/shop", tt.version, server.Blob{MediaType: server.ChartConfig, Data: []byte("{}")}, layers...)
-			for _, src := range []config.Source{inRepository(repo, ""), inRegistry(registry, "")} {
+			// An index can send a client to any tag of any repository.
+			registry.Push("sibling", "1.0.0", server.Blob{MediaType: server.ChartConfig, Data: []byte("{}")}, layers...)
+			registry.Push("shop", "1.0.0", server.Blob{MediaType: server.ChartConfig, Data: []byte("{}")}, layers...)
+			sources := []config.Source{inRepository(repo, ""), inRegistry(registry, "")}
+			for _, target := range []string{"sibling:1.0.0", "shop:1.0.0"} {
+				index := server.NewChartRepo(t)
+				index.Put("index.yaml", []byte("entries: {shop: [{version: "+tt.version+", urls: ['"+registry.URL(target)+"']}]}"))
+				sources = append(sources, inRepository(index, ""))
+			}
+			for _, src := range sources {
 				src.Verify = &config.Verify{HelmKeyring: tt.keyring}
 				if tt.wantError == "" {
 					wantCRDs(t, newLoader(t), src, "apples")

@@ -102,9 +102,7 @@ func untar(ctx context.Context, stream io.Reader, w *Writer) error {
 		limited.N = unread + maxHeaders
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) && limited.N > 0 {
-			// Gzip's checksum comes after the end of the entries.
-			_, err = io.Copy(io.Discard, limited)
-			return err
+			return readTrailer(limited)
 		}
 		if err != nil {
 			return fmt.Errorf("the archive is damaged: %w", err)
@@ -182,4 +180,14 @@ func unzipEntry(ctx context.Context, entry *zip.File, w *Writer) error {
 		return w.Link(entry.Name, content)
 	}
 	return w.File(ctx, entry.Name, int64(min(entry.UncompressedSize64, math.MaxInt64)), content)
+}
+
+// readTrailer reaches gzip's checksum, which comes after the end of the entries.
+// BSD tar pads a pipe with zeros after that, which read as a bad header.
+func readTrailer(stream io.Reader) error {
+	_, err := io.Copy(io.Discard, stream)
+	if errors.Is(err, gzip.ErrHeader) {
+		return nil
+	}
+	return err
 }

@@ -4,10 +4,12 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -101,5 +103,23 @@ func TestOddButHarmlessEntries(t *testing.T) {
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) != 3 {
 		t.Errorf("got %v; want a, file and hard", entries)
+	}
+}
+
+func TestPaddingAfterGzip(t *testing.T) {
+	var packed bytes.Buffer
+	compressor := gzip.NewWriter(&packed)
+	endOfEntries := make([]byte, 1024)
+	_, err := compressor.Write(append(tarOf(t, tar.Header{Name: "file", Size: 1}), endOfEntries...))
+	must(t, errors.Join(err, compressor.Close()))
+	for _, padding := range []int{0, 10, 10_000} {
+		padded := slices.Concat(packed.Bytes(), make([]byte, padding))
+		if _, err := unpack(t, padded); err != nil {
+			t.Errorf("with %d zeros: %v", padding, err)
+		}
+		padded[packed.Len()-8]++
+		if _, err := unpack(t, padded); !errors.Is(err, gzip.ErrChecksum) {
+			t.Errorf("with %d zeros and a wrong checksum: got %v", padding, err)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -34,10 +35,11 @@ func savedRepositories() (path string, repositories []savedRepository) {
 	return path, file.Repositories
 }
 
-// ForChartRepository returns c if it was given for the repository, and else
-// what helm repo add saved for it, if anything.
+// ForChartRepository returns c if it has a login for the repository, and else
+// adds what helm repo add saved for it, if anything.
 func (c Credentials) ForChartRepository(repository *url.URL) (Credentials, error) {
-	if c.From != "" && c.At(repository).scope != nil {
+	given := c.At(repository)
+	if given.Authorization() != "" {
 		return c, nil
 	}
 	path, repositories := savedRepositories()
@@ -55,6 +57,10 @@ func (c Credentials) ForChartRepository(repository *url.URL) (Credentials, error
 			}
 		}
 		login, err := FromData(from, data)
+		if len(given.CA) > 0 {
+			login.CA = slices.Concat(given.CA, []byte("\n"), login.CA)
+		}
+		login.Certificate, login.registries = cmp.Or(given.Certificate, login.Certificate), given.registries
 		return login.GivenFor(repository), err
 	}
 	return c, nil

@@ -19,6 +19,8 @@ import (
 	"helm.sh/helm/v3/pkg/helmpath"
 )
 
+const dockerHubAPI = "registry-1.docker.io"
+
 // parseDockerConfig takes only the logins. A Secret may not name a credential
 // helper, which would be a program to run.
 func parseDockerConfig(current, legacy string) (map[string]authn.AuthConfig, error) {
@@ -46,7 +48,7 @@ func parseDockerConfig(current, legacy string) (map[string]authn.AuthConfig, err
 func registryKey(key string) string {
 	key = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(key), "https://"), "http://")
 	host, path, _ := strings.Cut(strings.TrimSuffix(key, "/"), "/")
-	if host == "docker.io" || host == "registry-1.docker.io" {
+	if host == "docker.io" || host == dockerHubAPI {
 		host = name.DefaultRegistry
 	}
 	if path == "" || path == "v1" || path == "v2" {
@@ -79,9 +81,11 @@ func (c Credentials) Login(ctx context.Context, u *url.URL, repo name.Repository
 	}
 	found := make(chan result, 1)
 	go func() {
-		login, err := helmLogin(repo.RegistryStr())
-		if err == nil && login.From == "" {
-			login, err = dockerLogin(ctx, repo)
+		login, err := usersLogin(ctx, repo)
+		// Helm and Docker file a login to Docker Hub's API under its other name.
+		if err == nil && login.From == "" && repo.RegistryStr() == dockerHubAPI {
+			hub, _ := name.NewRegistry(name.DefaultRegistry)
+			login, err = usersLogin(ctx, hub.Repo(repo.RepositoryStr()))
 		}
 		found <- result{login, err}
 	}()
@@ -91,6 +95,13 @@ func (c Credentials) Login(ctx context.Context, u *url.URL, repo name.Repository
 	case <-ctx.Done():
 		return Login{}, fmt.Errorf("waiting for a saved login to %s: %w", repo.RegistryStr(), context.Cause(ctx))
 	}
+}
+
+func usersLogin(ctx context.Context, repo name.Repository) (Login, error) {
+	if login, err := helmLogin(repo.RegistryStr()); err != nil || login.From != "" {
+		return login, err
+	}
+	return dockerLogin(ctx, repo)
 }
 
 func helmLogin(host string) (Login, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/internal/suggest"
 	"github.com/crdsync/crdsync/source/internal/version"
 )
@@ -92,6 +93,8 @@ func pickVersion(refs *packp.AdvRefs, locator config.Git) (position, error) {
 	case len(versions) == 0:
 		return position{}, fmt.Errorf("no tag begins with tagPrefix %q; the nearest is %q", locator.TagPrefix, suggest.Nearest(locator.TagPrefix+locator.Version, tags))
 	}
+	// Git can spell +, so here v1.3.0_rc1 is no build of 1.3.0, and is in no range.
+	versions = slices.DeleteFunc(versions, func(v string) bool { return strings.Contains(v, "_") && !semtag.Same(v, locator.Version) })
 	chosen, err := version.Select(locator.Version, versions)
 	if err != nil {
 		return position{}, err

@@ -70,10 +70,18 @@ func (r remote) startUploadPack(ctx context.Context) (*session, error) {
 }
 
 func (r remote) dialSSH(ctx context.Context) (*ssh.Client, error) {
+	var client *ssh.Client
 	login, err := r.sshLogin(ctx)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		client, err = login.dial(ctx)
 	}
+	if err != nil && login.settingsErr != nil {
+		err = fmt.Errorf("%w (~/.ssh/config does not apply: %w; write the real host in the URL, and give the key to the agent)", err, login.settingsErr)
+	}
+	return client, err
+}
+
+func (login sshLogin) dial(ctx context.Context) (*ssh.Client, error) {
 	dialing, cancel := context.WithTimeout(ctx, web.DialTimeout)
 	defer cancel()
 	conn, err := proxy.Dial(dialing, "tcp", login.address)

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -25,6 +26,8 @@ type sshLogin struct {
 	signers                []ssh.Signer
 	hosts                  *knownhosts.HostKeyDB
 	signersFrom, hostsFrom string
+	// settingsErr says why ~/.ssh/config does not apply. It matters only if the login fails.
+	settingsErr error
 }
 
 func (r remote) sshLogin(ctx context.Context) (sshLogin, error) {
@@ -38,7 +41,7 @@ func (r remote) sshLogin(ctx context.Context) (sshLogin, error) {
 		login, err = r.usersLogin(ctx)
 	}
 	if err != nil {
-		return sshLogin{}, err
+		return login, err
 	}
 	if len(creds.KnownHosts) > 0 {
 		login.hostsFrom = "known_hosts of " + creds.From
@@ -77,11 +80,12 @@ func (r remote) givenLogin(creds credentials.Credentials) (sshLogin, error) {
 // usersLogin uses what ssh would: the host's settings, the agent, and the keys
 // in ~/.ssh that need no passphrase.
 func (r remote) usersLogin(ctx context.Context) (sshLogin, error) {
-	setting := usersSettings(r.url.Hostname())
+	setting, settingsErr := usersSettings(r.url.Hostname())
 	login := sshLogin{
 		address:     net.JoinHostPort(cmp.Or(setting("HostName"), r.url.Hostname()), cmp.Or(r.url.Port(), setting("Port"), "22")),
 		user:        cmp.Or(r.url.User.Username(), setting("User"), "git"),
 		signersFrom: "the SSH agent or ~/.ssh",
+		settingsErr: settingsErr,
 	}
 	login.signers = readKeys(setting("IdentityFile"))
 	if agent, conn, err := sshagent.New(); err == nil {
@@ -89,11 +93,15 @@ func (r remote) usersLogin(ctx context.Context) (sshLogin, error) {
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
 		}
 		held, _ := agent.Signers() // An agent that fails is one that holds no key.
+		// A server takes the first key that it knows, which may be another account's.
+		if at := slices.IndexFunc(held, isKeyIn(setting("IdentityFile"))); at > 0 {
+			held[0], held[at] = held[at], held[0]
+		}
 		login.signers = append(login.signers, held...)
 	}
 	login.signers = append(login.signers, readKeys("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")...)
 	if len(login.signers) == 0 {
-		return sshLogin{}, errors.New("there is no SSH key for it; put identity and known_hosts in auth.secret or auth.dir, or run ssh-add")
+		return login, errors.New("there is no SSH key for it; put identity and known_hosts in auth.secret or auth.dir, or run ssh-add")
 	}
 	return login, nil
 }
@@ -108,15 +116,28 @@ func inHome(path string) string {
 
 // usersSettings returns a look-up in ~/.ssh/config, which finds nothing if the
 // file is missing or uses syntax that the parser lacks.
-func usersSettings(host string) func(key string) string {
+func usersSettings(host string) (func(key string) string, error) {
 	text, _ := os.ReadFile(inHome("~/.ssh/config"))
 	settings, err := sshconfig.DecodeBytes(text)
+	if err != nil {
+		return func(string) string { return "" }, err
+	}
 	return func(key string) string {
-		if err != nil {
-			return ""
-		}
 		value, _ := settings.Get(host, key)
 		return strings.ReplaceAll(value, "%h", host)
+	}, nil
+}
+
+// isKeyIn recognises the key of a file that cannot sign: a public or an encrypted one.
+func isKeyIn(path string) func(ssh.Signer) bool {
+	text, _ := os.ReadFile(inHome(path))
+	public, _, _, _, _ := ssh.ParseAuthorizedKey(text) // Any other file gives nil.
+	_, err := ssh.ParsePrivateKey(text)
+	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
+		public = locked.PublicKey
+	}
+	return func(signer ssh.Signer) bool {
+		return public != nil && bytes.Equal(signer.PublicKey().Marshal(), public.Marshal())
 	}
 }
 

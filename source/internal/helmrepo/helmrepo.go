@@ -96,7 +96,7 @@ func resolveEntry(ctx context.Context, env fetch.Env, client *web.Client, repo *
 		return nil, err
 	}
 	if address.Scheme == "oci" {
-		return oci.Resolve(ctx, env, registryLocator(address, e.Version))
+		return oci.ResolveListed(ctx, env, registryLocator(address, e.Version), verify.Chart{Name: name, Version: e.Version})
 	}
 	if env.Keys.Cosign != nil {
 		return nil, errors.New("it is not in a registry, so verify.cosignKey cannot check it; use verify.helmKeyring")

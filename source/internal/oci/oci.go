@@ -17,6 +17,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/verify"
 	"github.com/crdsync/crdsync/source/internal/version"
 )
 
@@ -36,10 +37,17 @@ var validTag = regexp.MustCompile(`^\w[\w.-]*$`)
 // Resolve finds the digest of a manifest, and downloads nothing. A locator that
 // has a digest needs no request, and its version is taken as given.
 func Resolve(ctx context.Context, env fetch.Env, locator config.OCI) (*fetch.Revision, error) {
+	return ResolveListed(ctx, env, locator, verify.Chart{})
+}
+
+// ResolveListed is Resolve for an entry of a chart repository's index. A
+// provenance file has to vouch for that entry, wherever its URL leads.
+func ResolveListed(ctx context.Context, env fetch.Env, locator config.OCI, listed verify.Chart) (*fetch.Revision, error) {
 	repo, err := newRepository(env, locator.URL)
 	if err != nil {
 		return nil, err
 	}
+	repo.listed = listed
 	defer repo.client.Close()
 	tag, digest := locator.Version, strings.ToLower(locator.Digest)
 	if digest == "" {

@@ -38,6 +38,8 @@ type repository struct {
 	url    *url.URL
 	name   name.Repository
 	client *web.Client
+	// listed is the chart that an index says is here, if one does.
+	listed verify.Chart
 
 	// Set by connect.
 	loginFrom string
@@ -107,7 +109,15 @@ func (r *repository) send(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme != "https" && !r.env.Insecure && !isLoopback(req.URL) {
 		return nil, errors.New("plain HTTP to a registry needs insecure: true")
 	}
-	resp, err := r.client.RoundTrip(req)
+	client := r.client
+	// Without a redirect, the only other host that is asked is the registry's token service.
+	if req.Response == nil && req.URL.Host != r.name.RegistryStr() {
+		env := r.env
+		env.Credentials = env.Credentials.At(r.url).GivenFor(req.URL)
+		client = env.Client()
+		defer client.Close()
+	}
+	resp, err := client.RoundTrip(req)
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -39,10 +40,11 @@ func (r *repository) verify(ctx context.Context, at config.OCI, manifest *v1.Man
 	if err != nil {
 		return err
 	}
+	chart := r.listed
 	// As for Helm, the last part of the repository is the chart's name.
-	chart := verify.Chart{Name: path.Base(r.name.RepositoryStr()), Digest: content.Digest.String()}
+	chart.Name, chart.Digest = cmp.Or(chart.Name, path.Base(r.name.RepositoryStr())), content.Digest.String()
 	// A tag like latest or 1.2 claims no version.
-	if semtag.IsExact(at.Version) {
+	if chart.Version == "" && semtag.IsExact(at.Version) {
 		chart.Version = at.Version
 	}
 	return verify.Provenance(r.env.Keys.Helm, provenance, chart)
