@@ -70,6 +70,13 @@ func (r *run) settleDeparted(ctx context.Context) error {
 
 func (r *run) settle(ctx context.Context, name string, ready bool) error {
 	live := r.live[name]
+	// The list may be older than a move in this very run. A watch brings such news by itself.
+	if r.otherShipper(name) != nil && r.opts.WatchedCRDs == nil {
+		var err error
+		if live, err = r.client.GetMetadata(ctx, name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
 	if live == nil || live.DeletionTimestamp != nil {
 		r.forget(name, ready)
 		return nil

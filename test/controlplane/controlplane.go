@@ -54,7 +54,7 @@ func Start() (*ControlPlane, error) {
 		return nil, err
 	}
 	c := &ControlPlane{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
-	if err := untilThePortsAreOurs(c.start); err != nil {
+	if err := untilThePortsAreOurs(3, c.start); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w", err), os.RemoveAll(dir))
 	}
 	return c, nil
@@ -62,8 +62,8 @@ func Start() (*ControlPlane, error) {
 
 // untilThePortsAreOurs starts again after a failure: a port is free for a moment
 // before its server binds it, and any other test's socket may take it then.
-func untilThePortsAreOurs(start func() error) error {
-	return retry.OnError(wait.Backoff{Steps: 3, Duration: time.Second}, func(error) bool { return true }, start)
+func untilThePortsAreOurs(tries int, start func() error) error {
+	return retry.OnError(wait.Backoff{Steps: tries, Duration: time.Second}, func(error) bool { return true }, start)
 }
 
 func (c *ControlPlane) start() (err error) {
@@ -123,5 +123,6 @@ func (c *ControlPlane) StopAPIServer() error {
 
 // StartAPIServer brings it back at the same address.
 func (c *ControlPlane) StartAPIServer() error {
-	return untilThePortsAreOurs(c.env.ControlPlane.APIServer.Start)
+	// No other port will do, and a test that took this one holds it until it ends.
+	return untilThePortsAreOurs(60, c.env.ControlPlane.APIServer.Start)
 }

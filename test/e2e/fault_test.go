@@ -117,7 +117,11 @@ func takeOutcome(e *harness.Env) outcome {
 		e.Must(e.Core.CoreV1().ConfigMaps(e.Namespace).Delete(e.Context(), "crdsync-"+src.Name, metav1.DeleteOptions{}))
 	}
 	for _, kind := range []string{"Widget", "Gadget", "Added", "Unused", "Spare", "Alfa", "Bravo"} {
-		crd := e.CRD(e.Kind(kind).Name())
+		var crd *crdspec.CRD
+		e.Eventually("a delete of "+kind+" is over", func() bool {
+			crd = e.CRD(e.Kind(kind).Name())
+			return crd == nil || crd.DeletionTimestamp == nil
+		})
 		if crd == nil {
 			continue
 		}
@@ -135,6 +139,10 @@ func takeOutcome(e *harness.Env) outcome {
 		e.PatchCRD("test", crd.Name, "metadata: {annotations: {crdsync.dev/allow-delete: 'true'}}")
 		e.DeleteCRD(crd.Name)
 	}
+	e.Eventually("discovery has forgotten the group", func() bool {
+		_, err := e.Core.Discovery().ServerResourcesForGroupVersion(e.Group + "/v1")
+		return apierrors.IsNotFound(err)
+	})
 	return o
 }
 

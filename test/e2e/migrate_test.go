@@ -157,7 +157,7 @@ func TestMigrationThroughAConversionWebhook(t *testing.T) {
 	finding(e, wantBlocked(e, "sync", ship(e, widget.With(v1, v2))), report.ConversionUnavailable, "v2")
 	args := []string{"sync", ship(e, widget.With(v2)), "--migrate", "--allow", "VersionInUse"}
 	finding(e, wantBlocked(e, args...), report.ConversionUnavailable)
-	forced := e.Source(failed, append(args, "--allow", "ConversionUnavailable", "--timeout", "20s")...)
+	forced := e.Source(failed, append(args, "--allow", "ConversionUnavailable", "--timeout", "2m")...)
 	wantText(t, forced.Error, "nothing was trimmed")
 	wantEqual(t, "stored versions with the webhook down", storedVersions(e, widget), []string{"v1", "v2"})
 

@@ -52,15 +52,16 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.R
 // follow returns where a path leads now. git-sync swaps a link in the path, and
 // a mounted ConfigMap swaps the link ..data inside it.
 func follow(path string) (string, error) {
-	if data, err := filepath.EvalSymlinks(filepath.Join(path, "..data")); err == nil {
-		return data, nil
-	}
 	current, err := filepath.EvalSymlinks(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", notFound(path)
 	}
 	if err != nil {
 		return "", err
+	}
+	// In one step, since the link's target may be gone by a second.
+	if data, err := os.Readlink(filepath.Join(current, "..data")); err == nil && filepath.IsLocal(data) {
+		current = filepath.Join(current, data)
 	}
 	return filepath.Abs(current)
 }
