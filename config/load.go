@@ -79,6 +79,7 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return expand(root)
 		case err != nil:
+			err = yamlhint.Locate(data, err)
 			return nil, fmt.Errorf("not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), yamlhint.For(data, err))
 		case isNull(doc.Content[0]):
 		case root != nil:

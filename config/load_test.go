@@ -119,6 +119,7 @@ func TestParseRefuses(t *testing.T) {
 		"an empty file":                 {"# nothing\n", "the file is empty"},
 		"no sources":                    {"interval: 1m", `"sources" is missing`},
 		"two documents":                 {"sources: []\n---\nsources: []", "line 3: a second YAML document"},
+		"a wrong indentation":           {source("wave: 1\n   prune: true"), "line 5: it does not fit"},
 		"tabs":                          {"sources:\n\t- name: a", "indent with spaces"},
 		"a no-break space":              {source("values:\n      enabled:\u00a0true"), "line 5: replace the no-break space"},
 		"an unquoted glob":              {source("adopt: [*.example.com]"), "put quotes around"},

@@ -85,6 +85,14 @@ func TestGitWithoutCommits(t *testing.T) {
 	wantFailure(t, newLoader(t), config.Source{Git: &config.Git{URL: server.NewGit(t).URL}}, "it has no commits")
 }
 
+func TestGitServedAsStaticFiles(t *testing.T) {
+	for _, hash := range []string{"0010", "ffe0"} {
+		static := server.NewChartRepo(t)
+		static.Put("info/refs", []byte(strings.Repeat(hash, 10)+"\trefs/heads/main\n"))
+		wantFailure(t, newLoader(t), config.Source{Git: &config.Git{URL: static.URL}}, "smart protocol")
+	}
+}
+
 func TestGitSeesRewrittenHistory(t *testing.T) {
 	repo, l := server.NewGit(t), newLoader(t)
 	branch, tag := config.Source{Git: &config.Git{URL: repo.URL, Ref: "main"}}, config.Source{Git: &config.Git{URL: repo.URL, Version: "1.0.0"}}

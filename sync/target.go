@@ -252,7 +252,7 @@ func (t *Target) checkLocator(inv *inventory.Inventory) error {
 	case t.revision.Locator == "":
 		return t.err // It may be a mistyped one.
 	default:
-		return fmt.Errorf("the inventory named %q was made from %s, not %s; pass --name %[1]s if it is the same source, or another --name if not",
+		return fmt.Errorf("the inventory named %q was made from %s, not %s; pass --name %[1]s if it is the same source and no downgrade, or another --name if it is another",
 			inv.Owner.Source, home(recorded), home(t.revision))
 	}
 }

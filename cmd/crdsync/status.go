@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,7 +20,12 @@ func newStatusCommand(g *globalFlags) *cobra.Command {
 		Short: "Show each source's state, from the inventory",
 		Example: `  crdsync status
   crdsync status --inventory-namespace platform -o json`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("status shows every source, and takes no name")
+			}
+			return nil
+		},
 	}
 	output := addFormat(cmd, "text", "json")
 	file := cmd.Flags().StringP("config", "c", "", "a config `file` to take the namespace and the order of the sources from")

@@ -27,8 +27,9 @@ func (s *scheduler) announce(ctx context.Context, before, after report.Source) {
 		zap.String("version", after.Version), zap.String("revision", after.Revision))
 	changed := before.State != after.State || before.Revision != after.Revision
 	for _, f := range after.Findings {
-		if !slices.ContainsFunc(before.Findings, func(g report.Finding) bool { return g.Code == f.Code && g.CRD == f.CRD }) {
-			log.Warn("finding", zap.String("code", string(f.Code)), zap.String("crd", f.CRD), zap.Bool("blocking", f.Blocking),
+		known := slices.ContainsFunc(before.Findings, func(g report.Finding) bool { return g.Code == f.Code && g.CRD == f.CRD && g.Allowed == f.Allowed })
+		if !known || f.Allowed && changed {
+			log.Warn("finding", zap.String("code", string(f.Code)), zap.String("crd", f.CRD), zap.Bool("blocking", f.Blocking), zap.Bool("allowed", f.Allowed),
 				zap.String("message", f.Message), zap.Strings("objects", f.Objects))
 		}
 	}
@@ -57,6 +58,11 @@ func summary(result report.Source) string {
 	}
 	if result.Error != "" {
 		text += ": " + result.Error
+	}
+	for _, f := range result.Findings {
+		if f.Allowed {
+			text += fmt.Sprintf("; %s on %s is allowed", f.Code, f.CRD)
+		}
 	}
 	return text
 }

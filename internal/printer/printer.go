@@ -54,7 +54,7 @@ func JSON(out io.Writer, value any) error {
 
 // Error writes an error, which may have several lines.
 func (p *Printer) Error(err error) {
-	lines := strings.Split(err.Error(), "\n")
+	lines := strings.Split(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n\t", "\n  "), "\n")
 	for i := range lines {
 		lines[i] = Inert(lines[i])
 	}

@@ -4,7 +4,10 @@ package yamlhint
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
+	"slices"
+	"sort"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -15,6 +18,7 @@ const noBreakSpace = "replace the no-break space with an ordinary one"
 
 var (
 	lineNumber = regexp.MustCompile(`line (\d+):`)
+	blockError = regexp.MustCompile(`did not find expected (key|'-' indicator)$`)
 	gluedKey   = regexp.MustCompile("^[\\w./-]+:\u00a0")
 	causes     = []struct {
 		pattern *regexp.Regexp
@@ -27,6 +31,26 @@ var (
 		{regexp.MustCompile(`(: |- |\[|, )(\*[^\w]|\*$|>=?\s*v?\d)`), "put quotes around a value that begins with * or >"},
 	}
 )
+
+// The search for a line parses the text about twenty times.
+const maxSearched = 1 << 20
+
+// Locate corrects an error that gives the line where a block begins, to the line
+// that does not fit into it: the first with which the text fails in that way.
+func Locate(text []byte, err error) error {
+	if len(text) > maxSearched || !blockError.MatchString(err.Error()) {
+		return err
+	}
+	lines := slices.Collect(bytes.Lines(text))
+	at := sort.Search(len(lines), func(last int) bool {
+		found := yaml.Unmarshal(bytes.Join(lines[:last+1], nil), new(yaml.Node))
+		return found != nil && found.Error() == err.Error()
+	})
+	if at == len(lines) {
+		return err
+	}
+	return fmt.Errorf("yaml: line %d: it does not fit the block around it; check its indentation and quotes", at+1)
+}
 
 // For returns a clause to append to the parser's error about text, or "".
 func For(text []byte, err error) string {

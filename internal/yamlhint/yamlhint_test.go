@@ -1,6 +1,7 @@
 package yamlhint
 
 import (
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -22,6 +23,22 @@ func TestFor(t *testing.T) {
 			t.Errorf("%q parses", text)
 		} else if got := For([]byte(text), err); got != want {
 			t.Errorf("%q: %v: got %q, want %q", text, err, got, want)
+		}
+	}
+}
+
+func TestLocate(t *testing.T) {
+	const before = "# ours\nsources:\n  - name: a\n    git: {url: a,\n      ref: b}\n\n  - name: b\n"
+	for fault, want := range map[string]string{
+		"   wave: 1\n":      "line 8: it does not fit",
+		" wave: 1\r\n":      "line 8: it does not fit",
+		"    - wave: 1\n":   "line 8: it does not fit",
+		"    wave: 'a' b\n": "line 8: it does not fit",
+		"    wave: a: b\n":  "line 8: mapping values",
+	} {
+		text := []byte(before + fault + "    prune: true\n")
+		if err := Locate(text, yaml.Unmarshal(text, new(yaml.Node))); !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %q, want %q", fault, err, want)
 		}
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -105,6 +103,21 @@ func TestBlockedDaemonSendsNoSchemaTwiceAndTriesAgain(t *testing.T) {
 	awaitFields(e, widget, "size")
 }
 
+func TestDaemonAnnouncesALossThatWasAllowed(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget().WithFields("size", "colour")
+	syncCRDs(e, widget)
+	e.Create("user", widget.Object("v1", "one", "{colour: red}"))
+	ship(e, e.Widget())
+	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}}]")
+	d := e.Start()
+	awaitEvent(e, "Blocked", "DataLoss")
+
+	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}, allow: [{code: DataLoss, crd: widgets.*}]}]")
+	awaitEvent(e, "Ready", "DataLoss on "+widget.Name()+" is allowed")
+	e.Eventually("it is logged", func() bool { return strings.Contains(d.Log(), `"blocking":false,"allowed":true`) })
+}
+
 func TestDriftIsRepairedWhileTheSourceIsDown(t *testing.T) {
 	e := harness.New(t)
 	registry := server.NewRegistry(t)
@@ -163,7 +176,7 @@ func TestNewerCRDFromAnotherToolStays(t *testing.T) {
 
 	newer := widget.WithFields("size", "newer")
 	e.Apply("helm-controller", fixture.YAML(newer))
-	finding(e, e.AwaitState("crds", report.Blocked), report.Downgrade, "helm-controller", "spec.newer")
+	finding(e, e.AwaitState("crds", report.Blocked), report.Downgrade, "helm-controller", "spec.newer", "If it is older")
 	drift(e, gadget)
 	wantEqual(t, "fields", specFields(e, widget.Name()), []string{"newer", "size"})
 
@@ -258,9 +271,7 @@ func TestDaemonDoesNotRollBackAnotherSync(t *testing.T) {
 func TestObservingDaemonIsQuiet(t *testing.T) {
 	e := harness.New(t)
 	e.Create("helm", fixture.YAML(e.Widget()))
-	e.Eventually("the CRD's status is final", func() bool {
-		return apihelpers.IsCRDConditionTrue(e.CRD(e.Widget().Name()), apiextensionsv1.Established)
-	})
+	e.AwaitEstablished(e.Widget().Name())
 	ship(e, e.Widget().WithFields("added", "size"), e.Kind("Gadget"))
 	e.WriteConfig("interval: 200ms\nsources: [{name: crds, observe: true, local: {path: crds.yaml}}]")
 	d := e.Start()

@@ -243,5 +243,11 @@ func TestConversionUnavailableForANewService(t *testing.T) {
 	unused.Kind = "Gadget"
 	unused.Conversion.Webhook.ClientConfig.Service.Name = "absent"
 	e.Create("helm", fixture.YAML(e.Kind("Gadget")))
+	e.AwaitEstablished(unused.Name())
 	wantNoFindings(e, e.Source(done, "sync", e.WriteFile("unused.yaml", fixture.YAML(unused)), "--adopt"))
+
+	unused.Conversion.Webhook.ClientConfig.Service.Name = "renamed"
+	wantNoFindings(e, e.Source(done, "plan", e.WriteFile("unused.yaml", fixture.YAML(unused))))
+	unused.Conversion.Webhook.ClientConfig.Service.Namespace = "default"
+	finding(e, e.Source(done, "plan", e.WriteFile("unused.yaml", fixture.YAML(unused))), report.BreakingChange, "default/renamed", "-n "+e.Namespace)
 }

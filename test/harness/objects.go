@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,6 +60,13 @@ func (e *Env) DeleteCRD(name string) {
 	uid := e.CRD(name).UID
 	e.Must(e.Dynamic.Resource(crdspec.Resource).Delete(e.Context(), name, metav1.DeleteOptions{}))
 	e.Eventually(name+" is gone", func() bool { crd := e.CRD(name); return crd == nil || crd.UID != uid })
+	e.AwaitCache(name)
+}
+
+// AwaitEstablished waits until a new CRD's status is final.
+func (e *Env) AwaitEstablished(name string) {
+	e.Helper()
+	e.Eventually(name+" is established", func() bool { return apihelpers.IsCRDConditionTrue(e.CRD(name), apiextensionsv1.Established) })
 	e.AwaitCache(name)
 }
 

@@ -54,6 +54,10 @@ func (r remote) connectHTTP(ctx context.Context) (*session, error) {
 	}
 	defer resp.Body.Close()
 	refs, err := readRefs(resp.Body)
+	// The list of a dumb server begins with a hash, which reads as the length of a packet.
+	if errors.Is(err, io.ErrUnexpectedEOF) && !strings.Contains(resp.Header.Get("Content-Type"), "git-upload-pack") {
+		err = errNotGit
+	}
 	if err != nil {
 		return nil, err
 	}

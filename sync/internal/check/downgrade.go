@@ -17,14 +17,15 @@ import (
 const bundleVersion = "gateway.networking.k8s.io/bundle-version"
 
 func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
-	reason := olderSource(c)
-	if c.Live != nil {
-		reason = cmp.Or(reason, olderBundle(c), repairRemoves(c))
+	const allow = "allow: [Downgrade] (--allow Downgrade)"
+	if reason := cmp.Or(olderSource(c), olderBundle(c)); reason != "" {
+		return c.found(report.Downgrade, "%s. Move the source forward to match, or go back on purpose with %s.", reason, allow), nil
 	}
-	if reason == "" {
-		return nil, nil
+	if reason := repairRemoves(c); reason != "" {
+		return c.found(report.Downgrade, "%s. If the live CRD is newer, move the source forward to match. If it is older, as after a rollback, "+
+			"put ours back with %s; the objects are still checked.", reason, allow), nil
 	}
-	return c.found(report.Downgrade, "%s. Move the source forward to match, or go back on purpose with allow: [Downgrade] (--allow Downgrade).", reason), nil
+	return nil, nil
 }
 
 func olderSource(c *Change) string {
@@ -42,6 +43,9 @@ func olderSource(c *Change) string {
 
 // Charts bundle their own copies of the Gateway API, so the source's version says nothing about those.
 func olderBundle(c *Change) string {
+	if c.Live == nil {
+		return ""
+	}
 	installed, next := c.Live.Annotations[bundleVersion], c.Next.Annotations[bundleVersion]
 	if !semtag.IsOlder(next, installed) {
 		return ""
@@ -51,7 +55,7 @@ func olderBundle(c *Change) string {
 
 // repairRemoves takes a live CRD that has more than ours for a newer one from another tool.
 func repairRemoves(c *Change) string {
-	if !c.Repair || !merge.VersionsRewritten(c.Live) {
+	if !c.Repair || c.Live == nil || !merge.VersionsRewritten(c.Live) {
 		return ""
 	}
 	var removed []string

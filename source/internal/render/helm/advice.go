@@ -46,7 +46,7 @@ func (r Renderer) Advise(t *tree.Tree, name string, release Release) string {
 		trial.Values = MergeValues(release.Values, nest(guess, flipped))
 		output, err := r.Render(t, name, trial)
 		if err == nil && slices.ContainsFunc(output.Files, func(f File) bool { return crd.InText(f.Text) }) {
-			return fmt.Sprintf("set the value %s=%t", guess, flipped)
+			return fmt.Sprintf("set the value %s=%t for this source (values, --set)", guess, flipped)
 		}
 	}
 	if files := filesWithCRDs(c); len(files) > 0 {

@@ -107,7 +107,7 @@ func yamlNodes(text []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nodes, nil
 		} else if err != nil {
-			return nil, syntaxError(text, err)
+			return nil, syntaxError(text, yamlhint.Locate(text, err))
 		}
 		nodes = append(nodes, document.Content...)
 	}
