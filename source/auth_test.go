@@ -234,7 +234,8 @@ func TestSavedChartRepositoryLogin(t *testing.T) {
 	repo = server.NewChartRepo(t, server.WithTLS(settings))
 	repo.Add(chart(t, "1.0.0", "apples"))
 	demandLogin(repo.Server)
-	save(password)
+	t.Setenv("HELM_REPOSITORY_CONFIG", file(t, "repositories.yaml", fmt.Sprintf(
+		"repositories: [{name: shop, url: %q, username: %s, password: %q, caFile: gone, certFile: gone, keyFile: gone}]", repo.URL, username, password)))
 	withoutLogin := inRepository(repo, "")
 	withoutLogin.Auth = authDir(t, keys)
 	wantCRDs(t, newLoader(t), withoutLogin, "apples")

@@ -26,6 +26,7 @@ func TestGitRefs(t *testing.T) {
 	head := repo.Commit(files{"crd.yaml": crd("head")})
 	repo.Tag("v2.0.0-rc.1")
 	repo.Tag("v2.0.0_rc1")
+	repo.Tag("build-1.0_a")
 
 	for name, tt := range map[string]struct {
 		locator                 config.Git
@@ -59,12 +60,13 @@ func TestGitRefs(t *testing.T) {
 		locator config.Git
 		want    string
 	}{
-		"a mistyped branch":  {config.Git{Ref: "relaese"}, `did you mean "release"?`},
-		"a missing version":  {config.Git{Version: "1.2.1"}, `did you mean "v1.2.0"?`},
-		"a mistyped prefix":  {config.Git{Version: "3.0.0", TagPrefix: "shop-"}, `the nearest is "shop/v3.0.0"`},
-		"a mistyped path":    {config.Git{Path: "crds.yaml"}, `did you mean "crd.yaml"?`},
-		"an unknown commit":  {config.Git{Ref: strings.Repeat("a", 40)}, "no branch or tag leads to that commit"},
-		"another repository": {config.Git{URL: "-missing"}, "404"},
+		"a mistyped branch":   {config.Git{Ref: "relaese"}, `did you mean "release"?`},
+		"a missing version":   {config.Git{Version: "1.2.1"}, `did you mean "v1.2.0"?`},
+		"a mistyped prefix":   {config.Git{Version: "3.0.0", TagPrefix: "shop-"}, `the nearest is "shop/v3.0.0"`},
+		"a range with only _": {config.Git{Version: "1.x", TagPrefix: "build-"}, "name one exactly"},
+		"a mistyped path":     {config.Git{Path: "crds.yaml"}, `did you mean "crd.yaml"?`},
+		"an unknown commit":   {config.Git{Ref: strings.Repeat("a", 40)}, "no branch or tag leads to that commit"},
+		"another repository":  {config.Git{URL: "-missing"}, "404"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tt.locator.URL = repo.URL + tt.locator.URL

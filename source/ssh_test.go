@@ -165,7 +165,7 @@ func TestSSH(t *testing.T) {
 	})
 
 	t.Run("a config that cannot be read is named if the login fails", func(t *testing.T) {
-		home := folder(t, files{".ssh/known_hosts": known, ".ssh/config": "Match exec true\n  User other\n"})
+		home := folder(t, files{".ssh/known_hosts": known, ".ssh/config": "Match host * exec false\n  User other\n"})
 		t.Setenv("HOME", home)
 		src := config.Source{Git: &config.Git{URL: url}}
 		wantFailure(t, newLoader(t), src, "no SSH key", "~/.ssh/config does not apply")
@@ -177,7 +177,7 @@ func TestSSH(t *testing.T) {
 		_, port, _ := net.SplitHostPort(address)
 		t.Setenv("HOME", folder(t, files{
 			".ssh/known_hosts": known, ".ssh/work": user.pem,
-			".ssh/config": fmt.Sprintf("Match host other\n  Port 1\nHost localhost\n  HostName 127.0.0.1\n  Port %s\n  IdentityFile ~/.ssh/work\n", port),
+			".ssh/config": fmt.Sprintf("Host localhost\n  HostName 127.0.0.1\n  Port %s\n  IdentityFile ~/.ssh/work\n", port),
 		}))
 		wantCRDs(t, newLoader(t), config.Source{Git: &config.Git{URL: "git@localhost:repo.git"}}, "apples")
 		wantFailure(t, newLoader(t), config.Source{Git: &config.Git{URL: "git@localhost:it's.git"}}, "does not appear to be a git repository")

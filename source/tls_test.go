@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -54,15 +55,38 @@ func TestPrivateCAAndClientCertificate(t *testing.T) {
 	}
 }
 
-func TestTokenServiceGetsTheClientCertificate(t *testing.T) {
-	keys, settings := newCertificate(t)
-	settings.ClientAuth = tls.RequireAndVerifyClientCert
-	registry := server.NewRegistry(t, server.WithTLS(settings))
-	registry.PushChart("charts/shop", "1.0.0", chart(t, "1.0.0", "apples"))
-	demandToken(t, registry, true, server.WithTLS(settings))
+func TestOnlyTheRegistrysTokenServiceGetsTheClientCertificate(t *testing.T) {
+	keys, demanding := newCertificate(t)
+	asking := demanding.Clone()
+	demanding.ClientAuth, asking.ClientAuth = tls.RequireAndVerifyClientCert, tls.RequestClientCert
+	registry, packed := server.NewRegistry(t, server.WithTLS(demanding)), chart(t, "1.0.0", "apples")
+	registry.PushChart("charts/shop", "1.0.0", packed)
+
+	// The storage names itself as a token service.
+	storage := server.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		equal(t, "certificates shown at "+r.URL.Path, len(r.TLS.PeerCertificates), 0)
+		switch {
+		case r.URL.Path == "/token":
+			fmt.Fprint(w, `{"token": "for-storage"}`)
+		case r.Header.Get("Authorization") == "Bearer for-storage":
+			_, _ = w.Write(packed)
+		default:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="https://`+r.Host+`/token",service="storage"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}), server.WithTLS(asking))
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, "/blobs/") {
+			next = http.RedirectHandler(strings.Replace(storage.BaseURL(), "127.0.0.1", "localhost", 1)+"/layer", http.StatusTemporaryRedirect)
+		}
+		next.ServeHTTP(w, r)
+	})
+	demandToken(t, registry, true, server.WithTLS(demanding))
+
 	src := inRegistry(registry, "")
 	src.Auth = authDir(t, keys)
 	wantCRDs(t, newLoader(t), src, "apples")
+	equal(t, "requests for the storage's token", storage.Count("/token"), 1)
 }
 
 func TestRedirectFromTLS(t *testing.T) {
@@ -79,20 +103,6 @@ func TestRedirectFromTLS(t *testing.T) {
 	}
 	wantCRDs(t, newLoader(t), through(secure), "apples")
 	wantFailure(t, newLoader(t), through(plain), "from HTTPS to plain HTTP")
-
-	registry, packed := server.NewRegistry(t, server.WithTLS(settings)), chart(t, "1.0.0", "apples")
-	registry.PushChart("charts/shop", "1.0.0", packed)
-	stored := strings.Replace(secure.Put("layer", packed), "127.0.0.1", "localhost", 1)
-	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.Contains(r.URL.Path, "/blobs/") {
-			next = http.RedirectHandler(stored, http.StatusTemporaryRedirect)
-		}
-		next.ServeHTTP(w, r)
-	})
-	src := inRegistry(registry, "")
-	src.Auth = authDir(t, keys)
-	wantCRDs(t, newLoader(t), src, "apples")
-	equal(t, "layers from the storage", secure.Count("layer"), 1)
 }
 
 // The names below exist only for the proxy, since loopback is never proxied.

@@ -63,7 +63,7 @@ func (s *selection) load(cmd *cobra.Command, g *globalFlags, args []string) (cfg
 	switch {
 	case len(args) == 1 && (flags.Changed("config") || flags.Changed("source")):
 		return nil, errors.New("give either a config file or a source on the command line, not both")
-	case len(args) == 1 && filepath.Base(args[0]) == defaultConfigFile:
+	case len(args) == 1 && filepath.Base(args[0]) == defaultConfigFile && !strings.Contains(args[0], "://"):
 		return nil, fmt.Errorf("an argument is a source of CRDs; give a config file as -c %s", args[0])
 	case len(args) == 1:
 		cfg, err = s.source.config(g, args[0])

@@ -68,6 +68,8 @@ type tracked struct {
 	// triggeredFor is when the poll for the latest trigger is or was due.
 	triggeredFor time.Time
 
+	// resultOf is the target that result came of. Each poll brings a new one.
+	resultOf    *sync.Target
 	result      report.Source
 	lastSuccess time.Time
 	writing     bool
@@ -183,6 +185,7 @@ func (s *scheduler) track(ctx context.Context, src source.Member) *tracked {
 	t := &tracked{src: src, result: report.Source{Name: src.Name}, turn: sync.RepairOnly}
 	t.ctx, t.cancel = context.WithCancel(ctx)
 	t.target = s.syncer.Recall(ctx, src.Source).As(src)
+	t.resultOf = t.target
 	if inv, err := s.store.Get(ctx, src.Name); err == nil {
 		t.result = inv.Report
 	}

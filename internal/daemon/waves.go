@@ -38,7 +38,7 @@ func (s *scheduler) turnOf(t *tracked) sync.Turn {
 			}
 		case earlier && !peer.hasSettledSince(t.knownAt):
 			unsettled = true
-		case earlier && peer.target.HoldsLaterWaves(peer.result.State):
+		case earlier && peer.resultOf.HoldsLaterWaves(peer.result.State):
 			return sync.Hold
 		}
 	}

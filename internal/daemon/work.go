@@ -74,7 +74,7 @@ func (s *scheduler) reconcile(t *tracked) {
 	previous, wrote := t.result, t.writing
 	t.writing = false
 	if turn != sync.RepairOnly {
-		t.result, t.settledAt, t.wasHeld = result, polledAt, turn == sync.Hold
+		t.result, t.resultOf, t.settledAt, t.wasHeld = result, target, polledAt, turn == sync.Hold
 		if result.State == report.Ready {
 			t.pending, t.lastSuccess = t.pending && t.target != target, time.Now()
 		}

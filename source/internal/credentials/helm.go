@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -44,6 +43,13 @@ func (c Credentials) ForChartRepository(repository *url.URL) (Credentials, error
 	}
 	path, repositories := savedRepositories()
 	for _, saved := range repositories {
+		// What was given wins, and a saved file that it replaces may be gone.
+		if given.Certificate != nil {
+			saved.CertFile, saved.KeyFile = "", ""
+		}
+		if len(given.CA) > 0 {
+			saved.CAFile = ""
+		}
 		if strings.TrimRight(saved.URL, "/") != strings.TrimRight(repository.String(), "/") ||
 			saved.Username+saved.Password+saved.CertFile+saved.CAFile == "" {
 			continue
@@ -57,10 +63,8 @@ func (c Credentials) ForChartRepository(repository *url.URL) (Credentials, error
 			}
 		}
 		login, err := FromData(from, data)
-		if len(given.CA) > 0 {
-			login.CA = slices.Concat(given.CA, []byte("\n"), login.CA)
-		}
-		login.Certificate, login.registries = cmp.Or(given.Certificate, login.Certificate), given.registries
+		login.CA, login.Certificate = append(login.CA, given.CA...), cmp.Or(given.Certificate, login.Certificate)
+		login.registries = given.registries
 		return login.GivenFor(repository), err
 	}
 	return c, nil

@@ -95,6 +95,9 @@ func pickVersion(refs *packp.AdvRefs, locator config.Git) (position, error) {
 	}
 	// Git can spell +, so here v1.3.0_rc1 is no build of 1.3.0, and is in no range.
 	versions = slices.DeleteFunc(versions, func(v string) bool { return strings.Contains(v, "_") && !semtag.Same(v, locator.Version) })
+	if len(versions) == 0 {
+		return position{}, fmt.Errorf("its tags have _, so version has to name one exactly%s", suggest.DidYouMean(locator.Version, namesUnder(refs, prefix)))
+	}
 	chosen, err := version.Select(locator.Version, versions)
 	if err != nil {
 		return position{}, err

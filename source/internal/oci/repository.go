@@ -43,6 +43,7 @@ type repository struct {
 
 	// Set by connect.
 	loginFrom string
+	tokenHost string
 	// A broken credential helper matters only if the registry wants a login.
 	loginErr error
 	session  http.RoundTripper
@@ -109,9 +110,14 @@ func (r *repository) send(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme != "https" && !r.env.Insecure && !isLoopback(req.URL) {
 		return nil, errors.New("plain HTTP to a registry needs insecure: true")
 	}
+	// While it connects, the library asks only the registry and the token service
+	// that it names. Later it also asks those that the target of a redirect names.
+	elsewhere := req.URL.Host != r.name.RegistryStr() && req.Response == nil
+	if elsewhere && r.session == nil {
+		r.tokenHost = req.URL.Host
+	}
 	client := r.client
-	// Without a redirect, the only other host that is asked is the registry's token service.
-	if req.Response == nil && req.URL.Host != r.name.RegistryStr() {
+	if elsewhere && req.URL.Host == r.tokenHost {
 		env := r.env
 		env.Credentials = env.Credentials.At(r.url).GivenFor(req.URL)
 		client = env.Client()
