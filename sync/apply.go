@@ -29,6 +29,8 @@ var errStale = errors.New("it kept changing between the check and the write; sto
 func (r *run) apply(ctx context.Context) error {
 	ready := slices.DeleteFunc(slices.Clone(r.steps), (*step).blocked)
 	writes := slices.DeleteFunc(slices.Clone(ready), func(s *step) bool { return !s.writes() })
+	// The server keeps encoding a group's whole OpenAPI document for as long as its CRDs keep changing.
+	slices.SortStableFunc(writes, func(a, b *step) int { return crdspec.CompareGroups(a.name, b.name) })
 	if err := r.awaitUsable(ctx, slices.DeleteFunc(ready, (*step).writes)); err != nil {
 		return err
 	}

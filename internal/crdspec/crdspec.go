@@ -60,6 +60,11 @@ func GroupResource(name string) schema.GroupResource {
 	return schema.GroupResource{Group: group, Resource: plural}
 }
 
+// CompareGroups orders the names of CRDs by their API group.
+func CompareGroups(a, b string) int {
+	return strings.Compare(GroupResource(a).Group, GroupResource(b).Group)
+}
+
 // Version returns the named version, or nil.
 func Version(crd *CRD, name string) *apiextensionsv1.CustomResourceDefinitionVersion {
 	for i := range crd.Spec.Versions {

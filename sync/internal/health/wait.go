@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -29,9 +28,7 @@ var ErrChanged = errors.New("another writer changed it before it became usable; 
 
 // Wait returns once every CRD is usable. progress is told how many are.
 func Wait(ctx context.Context, client *cluster.Client, crds []*Expectation, progress func(usable int)) error {
-	pending := slices.SortedStableFunc(slices.Values(crds), func(a, b *Expectation) int {
-		return strings.Compare(crdspec.GroupResource(a.name).Group, crdspec.GroupResource(b.name).Group)
-	})
+	pending := slices.SortedStableFunc(slices.Values(crds), func(a, b *Expectation) int { return crdspec.CompareGroups(a.name, b.name) })
 	diagnosed := time.Now()
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
 		r := round{client: client, began: time.Now()}
