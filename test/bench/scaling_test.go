@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,44 +9,31 @@ import (
 	"github.com/crdsync/crdsync/test/fixture"
 )
 
-// A shared machine's speed drifts by more than the factors in question, so the sizes take turns.
-const growthPairs = 5
-
 // measureGrowth syncs some work and ten times as much, each into a cluster of its own.
 func measureGrowth(b *testing.B, unit string, size int, configure func(bn *bench, size int)) {
-	var install, unchanged [growthPairs][2]cost
-	for pair := range growthPairs {
+	var install, unchanged [2]series
+	for turn := range turns {
 		for i, n := range []int{size, 10 * size} {
 			b.Run(fmt.Sprint(n, unit), func(b *testing.B) {
 				bn := newBench(b)
 				configure(bn, n)
-				install[pair][i] = bn.crdsync(0, "sync")
-				unchanged[pair][i] = median([]cost{bn.crdsync(0, "sync"), bn.crdsync(0, "sync"), bn.crdsync(0, "sync")})
-				row("first install", install[pair][i])
-				row("nothing changed", unchanged[pair][i])
+				install[i][turn] = bn.crdsync(0, "sync")
+				unchanged[i][turn] = median([]cost{bn.crdsync(0, "sync"), bn.crdsync(0, "sync"), bn.crdsync(0, "sync")})
+				row("first install", install[i][turn])
+				row("nothing changed", unchanged[i][turn])
 			})
 		}
 	}
-	row("growth of the first install", growth(install))
-	row("of the server's CPU in it", factors(install, func(c cost) time.Duration { return c.serverCPU }))
-	row("growth when nothing changed", growth(unchanged))
+	row("growth of the first install", growth(install[0], install[1]))
+	row("of the server's CPU in it", factors(install[1], install[0], func(c cost) time.Duration { return c.serverCPU }))
+	row("growth when nothing changed", growth(unchanged[0], unchanged[1]))
 }
 
-func growth(pairs [growthPairs][2]cost) string {
+func growth(from, to series) string {
 	return fmt.Sprintf("time %s, CPU %s, memory %s (target: at most 10)",
-		factors(pairs, func(c cost) time.Duration { return c.wall }),
-		factors(pairs, func(c cost) time.Duration { return c.cpu }),
-		factors(pairs, func(c cost) int64 { return c.peak }))
-}
-
-// factors gives the median and the range of the pairs' ratios.
-func factors[T time.Duration | int64](pairs [growthPairs][2]cost, figure func(cost) T) string {
-	var ratios []float64
-	for _, pair := range pairs {
-		ratios = append(ratios, ratio(figure(pair[1]), figure(pair[0])))
-	}
-	slices.Sort(ratios)
-	return fmt.Sprintf("%.1f (%.1f to %.1f)", ratios[growthPairs/2], ratios[0], ratios[growthPairs-1])
+		factors(to, from, wallTime),
+		factors(to, from, func(c cost) time.Duration { return c.cpu }),
+		factors(to, from, func(c cost) int64 { return c.peak }))
 }
 
 const smallCRD = 10_000
