@@ -20,6 +20,9 @@ func (s series) median() cost {
 func factors[T time.Duration | int64](a, b series, figure func(cost) T) string {
 	var ratios []float64
 	for turn := range turns {
+		if a[turn].wall == 0 || b[turn].wall == 0 {
+			return "not measured" // A side failed, or was not selected.
+		}
 		ratios = append(ratios, ratio(figure(a[turn]), figure(b[turn])))
 	}
 	slices.Sort(ratios)
