@@ -94,7 +94,7 @@ func (r *run) recognise(s *step) bool {
 	s.action, s.entry, s.shared = report.Unchanged, &entry, !r.inv.Owner.Owns(live)
 	s.findings = noteFindings(s.name, r.target.ships[s.name].notes)
 	if !s.shared {
-		s.findings = append(s.findings, check.HelmStillOwns(live)...)
+		s.findings = append(s.findings, r.helmStillOwns(live)...)
 	}
 	return true
 }
@@ -155,7 +155,7 @@ func (r *run) judge(ctx context.Context, s *step, rendered, live *crdspec.CRD, r
 	}
 	if live != nil && live.DeletionTimestamp == nil && !write.Needed() {
 		s.action, s.entry = report.Unchanged, r.entryFor(s.name, live)
-		s.findings = append(s.findings, check.HelmStillOwns(live)...)
+		s.findings = append(s.findings, r.helmStillOwns(live)...)
 		// The run that wrote it may have been stopped before it was usable.
 		s.expect = health.Created(live)
 		if live.Generation > 1 && r.inv.Attempt != nil {
@@ -182,7 +182,7 @@ func (r *run) check(ctx context.Context, s *step, write *merge.Write, reuseDryRu
 	s.reusedDryRun = change.Reused
 	s.learn(change)
 	if write.Live != nil && !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.NotAdopted }) {
-		s.findings = append(s.findings, check.HelmStillOwns(write.Live)...)
+		s.findings = append(s.findings, r.helmStillOwns(write.Live)...)
 	}
 	return err
 }
