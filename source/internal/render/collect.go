@@ -15,6 +15,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
@@ -95,6 +96,11 @@ func newCollector(j *job, confirmed map[string]bool) *collector {
 func (c *collector) addFile(from origin, data []byte) {
 	text := yamldoc.UTF8(data)
 	inFile := sync.OnceValue(func() bool { return crd.InText(text) })
+	// Where a CRD can be made out, the parser's error is better: it has the line.
+	if err := standin.CheckText(from.file, text); err != nil && !inFile() {
+		c.add(&task{origin: from, err: err})
+		return
+	}
 	for part := range yamldoc.Split(text) {
 		c.add(&task{origin: from, part: part, inFile: inFile})
 	}
@@ -139,6 +145,9 @@ type worker struct {
 }
 
 func (w *worker) do(t *task) error {
+	if t.err != nil {
+		return t.err
+	}
 	if t.document == nil {
 		if len(t.part.Text) > largestObject && !t.named && !t.inFile() {
 			return nil // It is data, and parsing it could cost the whole of the memory limit.
@@ -146,6 +155,9 @@ func (w *worker) do(t *task) error {
 		documents, err := t.part.Parse()
 		if err != nil {
 			return t.judge(err)
+		}
+		if err := standin.CheckDocuments(t.file, documents, t.static || t.resource); err != nil {
+			return err
 		}
 		t.document = documents
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/kustomize"
+	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
 
@@ -166,7 +168,12 @@ func (j *job) manifests(c *collector) error {
 			return fs.SkipDir
 		case entry.Err != nil && path.Ext(entry.Name) == "":
 			return entry.Err // It may have been a folder of CRDs.
-		case entry.Info.IsDir() || !tree.IsManifest(entry.Name):
+		case entry.Info.IsDir():
+			return nil
+		case path.Ext(entry.Name) == "" && entry.Info.Mode().IsRegular() && entry.Info.Size() <= standin.LongestLink:
+			data, err := j.source.Read(entry.Name)
+			return cmp.Or(err, standin.CheckFolder(entry.Name, data))
+		case !tree.IsManifest(entry.Name):
 			return nil
 		}
 		data, err := j.source.Read(entry.Name)

@@ -79,6 +79,10 @@ func (f files) packed() string {
 	compressor := gzip.NewWriter(&out)
 	archive := tar.NewWriter(compressor)
 	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if target, isLink := strings.CutPrefix(f[name], "-> "); isLink {
+			must(0, archive.WriteHeader(&tar.Header{Name: "chart/" + name, Typeflag: tar.TypeSymlink, Linkname: target}))
+			continue
+		}
 		must(0, archive.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o600, Size: int64(len(f[name]))}))
 		must(archive.Write([]byte(f[name])))
 	}

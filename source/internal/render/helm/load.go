@@ -18,6 +18,7 @@ import (
 	"helm.sh/helm/v3/pkg/ignore"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
@@ -133,6 +134,9 @@ func (l *loader) unpack(archive []byte, origin string) ([]*file, error) {
 		if err := l.spend(int64(len(f.Data))); err != nil {
 			return nil, fmt.Errorf("%s: %w", origin, err)
 		}
+	}
+	if slices.ContainsFunc(files, func(f *file) bool { return len(f.Data) == 0 }) {
+		return files, standin.CheckPackedChart(origin, archive)
 	}
 	return files, nil
 }

@@ -13,6 +13,7 @@ import (
 	"helm.sh/helm/v3/pkg/engine"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
 
@@ -67,6 +68,9 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 	if err != nil {
 		return nil, err
 	}
+	if err := p.checkFolders(p.chart); err != nil {
+		return nil, err
+	}
 	output := &Output{Name: p.chart.Name(), Version: p.chart.Metadata.Version}
 	for _, object := range p.chart.CRDObjects() {
 		output.Files = append(output.Files, File{Name: p.origins[object.File], Text: object.File.Data, Static: true})
@@ -85,6 +89,23 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 		}
 	}
 	return output, nil
+}
+
+// checkFolders refuses a path in place of a folder that Helm takes CRDs from. Helm passes over such a file.
+func (p *prepared) checkFolders(c *chart.Chart) error {
+	for _, f := range c.Files {
+		if top, _, _ := strings.Cut(f.Name, "/"); top == "crds" || top == "templates" {
+			if err := standin.CheckFolder(p.origins[f], f.Data); err != nil {
+				return err
+			}
+		}
+	}
+	for _, sub := range c.Dependencies() {
+		if err := p.checkFolders(sub); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var joinedMarker = regexp.MustCompile(`\n---([^-\s])`)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
@@ -48,14 +49,16 @@ func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, e
 		if _, err := f.normalize(file.Text, Resource{File: file.Name, Static: file.Static}); err != nil {
 			return nil, err
 		}
-		manifests = appendObjects(manifests, file.Text, entry)
+		documents, _ := yamldoc.Parse(file.Text) // Text that does not parse has been checked to hold no CRD.
+		if err := cmp.Or(standin.CheckText(file.Name, file.Text), standin.CheckDocuments(file.Name, documents, file.Static)); err != nil {
+			return nil, err
+		}
+		manifests = appendObjects(manifests, documents, entry)
 	}
 	return manifests, nil
 }
 
-// appendObjects appends the objects of checked text, which holds no CRD if it does not parse.
-func appendObjects(manifests, text []byte, entry types.HelmChart) []byte {
-	documents, _ := yamldoc.Parse(text)
+func appendObjects(manifests []byte, documents []any, entry types.HelmChart) []byte {
 	for object := range crd.Objects(documents) {
 		hooks := object.Hooks()
 		if skipped := entry.SkipHooks && hooks != nil || entry.SkipTests && slices.Contains(hooks, "test"); !skipped {
