@@ -1,12 +1,72 @@
 package sync
 
 import (
+	"maps"
+	"runtime"
+	"slices"
+	gosync "sync"
+	"weak"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crdsync/crdsync/internal/marks"
+	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 )
 
 func (r *run) helmStillOwns(crd metav1.Object) []report.Finding {
-	return check.HelmStillOwns(crd)
+	release := marks.HelmRelease(crd)
+	if release == "" {
+		return nil
+	}
+	return check.HelmStillOwns(crd, r.unkeptOnce()[release])
+}
+
+// unkeptByRelease returns the live CRDs that each Helm release would delete
+// after this source is Ready. Those that the source is about to mark count as
+// kept, so that a plan, its sync and the next poll all say the same.
+func (r *run) unkeptByRelease() map[string]marks.Unkept {
+	releases := map[string]marks.Unkept{}
+	for _, name := range slices.Sorted(maps.Keys(r.live)) {
+		crd := r.live[name]
+		release := marks.HelmRelease(crd)
+		if release == "" {
+			continue
+		}
+		unkept, ours := releases[release], r.answersFor(crd)
+		if ours && unkept.ListedAt == "" {
+			unkept.ListedAt = name
+		}
+		if willMark := ours && !r.src.Observe; !willMark && !marks.KeptByHelm(crd) {
+			unkept.CRDs, unkept.Annotation = append(unkept.CRDs, name), marks.KeepFromHelm
+		}
+		releases[release] = unkept
+	}
+	return releases
+}
+
+// answersFor reports whether the source ships a live CRD, and owns it, may adopt it or observes it.
+func (r *run) answersFor(crd metav1.Object) bool {
+	name := crd.GetName()
+	if !r.target.Ships(name) {
+		return false
+	}
+	other, foreign := r.ownerOf(name, crd)
+	owner, marked := inventory.OwnerOf(crd)
+	adoptable := r.src.Adopt.Matches(name) && (!marked || owner.Namespace == r.inv.Owner.Namespace)
+	return other == nil && (!foreign || adoptable || r.src.Observe)
+}
+
+// unkeptByPlan holds a plan's unkeptByRelease for as long as the plan lives. A plan is known by its names.
+var unkeptByPlan gosync.Map
+
+// unkeptOnce goes through the live CRDs once for a plan, and not once for each of its steps.
+func (r *run) unkeptOnce() map[string]marks.Unkept {
+	plan := weak.Make(r.names)
+	once, known := unkeptByPlan.LoadOrStore(plan, gosync.OnceValue(r.unkeptByRelease))
+	if !known {
+		runtime.AddCleanup(r.names, unkeptByPlan.Delete, any(plan))
+	}
+	return once.(func() map[string]marks.Unkept)()
 }

@@ -36,7 +36,7 @@ func TestAdoptionRemovesWhatTheNewCRDOmits(t *testing.T) {
 			old.ShortNames = []string{"wd"}
 			old.Labels = map[string]string{"chart": "old", "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "tracked"}
 			old.Annotations = map[string]string{
-				"generator": "old", "meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": "shop",
+				"generator": "old", "meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": e.Namespace,
 				"argocd.argoproj.io/tracking-id": "app", "argocd.argoproj.io/sync-options": "Replace=true, Prune=confirm",
 			}
 			old.Conversion = webhookAt("https://127.0.0.1:1/convert", newCA(t))
@@ -46,7 +46,7 @@ func TestAdoptionRemovesWhatTheNewCRDOmits(t *testing.T) {
 			updated := e.Widget()
 			updated.Labels = map[string]string{"app.kubernetes.io/instance": "rendered"}
 			synced := e.Source(done, "sync", ship(e, updated), "--adopt")
-			finding(e, synced, report.HelmStillOwns, "shop/widgets", "kubectl annotate crd "+old.Name()+" meta.helm.sh/release-name-")
+			finding(e, synced, report.HelmStillOwns, e.Namespace+"/widgets", "kubectl annotate crd "+old.Name()+" meta.helm.sh/release-name-")
 
 			live := e.CRD(old.Name())
 			wantEqual(t, "UID", live.UID, uid)
@@ -56,7 +56,7 @@ func TestAdoptionRemovesWhatTheNewCRDOmits(t *testing.T) {
 				"team": "shop", "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "tracked", "crdsync.dev/source": "crds",
 			})
 			wantEqual(t, "annotations", live.Annotations, map[string]string{
-				"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": "shop", "argocd.argoproj.io/tracking-id": "app",
+				"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": e.Namespace, "argocd.argoproj.io/tracking-id": "app",
 				"argocd.argoproj.io/sync-options": "Replace=true,Prune=false,Delete=false", "helm.sh/resource-policy": "keep",
 				"kustomize.toolkit.fluxcd.io/prune": "disabled", "config.k8s.io/owning-inventory": e.Namespace + "_crds",
 			})

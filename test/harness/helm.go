@@ -6,6 +6,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chart/loader"
+	"helm.sh/helm/v3/pkg/chartutil"
 	helmkube "helm.sh/helm/v3/pkg/kube"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
@@ -72,6 +73,37 @@ func (h Helm) Upgrade(release, path string, values map[string]any) error {
 	upgrade.DisableHooks, upgrade.DisableOpenAPIValidation = true, true
 	_, err = upgrade.Run(release, chart, values)
 	return err
+}
+
+// UpgradeReusingValues is Upgrade with --reset-then-reuse-values: the values go on top of the release's.
+func (h Helm) UpgradeReusingValues(release, path string, values map[string]any) error {
+	own, err := h.Values(release)
+	if err != nil {
+		return err
+	}
+	return h.Upgrade(release, path, chartutil.CoalesceTables(values, own))
+}
+
+// Values returns what helm get values prints.
+func (h Helm) Values(release string) (map[string]any, error) {
+	configuration, err := h.configuration()
+	if err != nil {
+		return nil, err
+	}
+	return action.NewGetValues(configuration).Run(release)
+}
+
+// Manifest returns what helm get manifest prints.
+func (h Helm) Manifest(release string) (string, error) {
+	configuration, err := h.configuration()
+	if err != nil {
+		return "", err
+	}
+	stored, err := action.NewGet(configuration).Run(release)
+	if err != nil {
+		return "", err
+	}
+	return stored.Manifest, nil
 }
 
 // Uninstall removes a release.

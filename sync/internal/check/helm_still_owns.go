@@ -8,13 +8,18 @@ import (
 )
 
 // HelmStillOwns looks at metadata alone, so that it also runs on a CRD that does not change.
-func HelmStillOwns(crd metav1.Object) []report.Finding {
-	release := marks.HelmRelease(crd)
-	if release == "" {
+// unkept is what the CRD's release would delete, and holds back the steps of the handover.
+func HelmStillOwns(crd metav1.Object, unkept marks.Unkept) []report.Finding {
+	const claim = "The Helm release %s can still revert the CRD, and helm uninstall would delete it with its objects. "
+	name, release := crd.GetName(), marks.HelmRelease(crd)
+	switch {
+	case release == "":
 		return nil
+	case len(unkept.CRDs) > 0:
+		return []report.Finding{Finding(report.HelmStillOwns, name, claim+"%s", release, unkept.Advice(name))}
 	}
-	return []report.Finding{Finding(report.HelmStillOwns, crd.GetName(),
-		"The Helm release %s can still revert the CRD, and helm uninstall would delete it with its objects. "+
-			"First upgrade the release with its CRDs switched off. Only once helm get manifest shows none, remove its claim: kubectl annotate crd %s %s- %s-",
-		release, crd.GetName(), marks.HelmReleaseName, marks.HelmReleaseNamespace)}
+	return []report.Finding{Finding(report.HelmStillOwns, name,
+		claim+"Once this source is Ready, upgrade the release with its CRDs switched off and its other values as they are. "+
+			"Only once helm get manifest shows none, remove its claim: kubectl annotate crd %s %s- %s-",
+		release, name, marks.HelmReleaseName, marks.HelmReleaseNamespace)}
 }
