@@ -39,6 +39,8 @@ type followedPart struct {
 	follow.Manner
 	// ours has the source's settings on top of the release's, and theirs only the release's.
 	ours, theirs *Revision
+	// base has no settings, for renders with others.
+	base *Revision
 }
 
 func (l *Loader) followReader(f *config.Follow) (follow.Reader, error) {
@@ -112,7 +114,7 @@ func newFollowedPart(content *Revision, part follow.Part, src config.Source, own
 	if src.ReleaseNamespace != "default" {
 		ours.ReleaseNamespace = cmp.Or(src.ReleaseNamespace, part.Namespace)
 	}
-	result := followedPart{Manner: part.Manner}
+	result := followedPart{Manner: part.Manner, base: &base}
 	var errOurs, errTheirs error
 	result.ours, errOurs = base.with(ours)
 	result.theirs, errTheirs = base.with(theirs)
