@@ -17,12 +17,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 )
 
 // A Secret holds 1 MiB, and manifests compress about twentyfold.
@@ -59,12 +59,11 @@ func (s *survey) helmReleases(ctx context.Context) (releases []helmRelease) {
 	if err != nil {
 		s.gaps = append(s.gaps, fmt.Sprintf("Helm keeps its releases in Secrets: %v", err))
 	}
-	byFlux := s.fluxReleases(ctx)
 	for _, secret := range secrets {
 		stored, err := decodeRelease(secret)
 		if err != nil {
 			s.gaps = append(s.gaps, fmt.Sprintf("the Secret %s/%s %v", secret.GetNamespace(), secret.GetName(), err))
-		} else if !byFlux.Has(stored.Namespace + "/" + stored.Name) {
+		} else if s.fluxReleases[stored.Namespace+"/"+stored.Name] == "" {
 			chart := stored.Chart.Metadata
 			releases = append(releases, helmRelease{stored.Name, stored.Namespace, chart.Name, chart.Version, stored.Config, stored.crds(), len(chart.Dependencies) > 0})
 		}
@@ -72,9 +71,8 @@ func (s *survey) helmReleases(ctx context.Context) (releases []helmRelease) {
 	return releases
 }
 
-// fluxReleases returns the Helm releases of Flux's, as NAMESPACE/NAME.
-func (s *survey) fluxReleases(ctx context.Context) sets.Set[string] {
-	releases := sets.New[string]()
+func (s *survey) releasesOfFlux(ctx context.Context) map[string]string {
+	releases := map[string]string{}
 	// A failure is among the gaps already.
 	objects, _ := s.reader.List(ctx, schema.GroupResource{Group: "helm.toolkit.fluxcd.io", Resource: "helmreleases"}, "", "")
 	for _, object := range objects {
@@ -83,12 +81,13 @@ func (s *survey) fluxReleases(ctx context.Context) sets.Set[string] {
 		}
 		name, _, _ := unstructured.NestedString(object.Object, "spec", "releaseName")
 		target, _, _ := unstructured.NestedString(object.Object, "spec", "targetNamespace")
-		releases.Insert(cmp.Or(target, object.GetNamespace()) + "/" + cmp.Or(name, strings.TrimPrefix(target+"-"+object.GetName(), "-")))
+		helmRelease := object.GetNamespace() + "/" + object.GetName()
+		releases[cmp.Or(target, object.GetNamespace())+"/"+cmp.Or(name, strings.TrimPrefix(target+"-"+object.GetName(), "-"))] = helmRelease
 		// Flux shortens a long name, and says so here.
 		history, _, _ := unstructured.NestedSlice(object.Object, "status", "history")
 		for _, item := range history {
 			snapshot, _ := item.(map[string]any)
-			releases.Insert(fmt.Sprint(snapshot["namespace"], "/", snapshot["name"]))
+			releases[fmt.Sprint(snapshot["namespace"], "/", snapshot["name"])] = helmRelease
 		}
 	}
 	return releases
@@ -146,8 +145,9 @@ func asCRD(document []byte) (name string, data []byte, err error) {
 }
 
 func (s *survey) entryOf(release helmRelease) *entry {
+	claim := marks.Claim{Kind: marks.ByHelmRelease, Name: release.namespace + "/" + release.name}
 	e := &entry{
-		about:     fmt.Sprintf("Helm release %s/%s", release.namespace, release.name),
+		about: claim.String(), installer: installer{tool: "helm", claims: []marks.Claim{claim}},
 		namespace: release.namespace, name: release.name, source: s.cfg.NewSource(), crds: slices.Sorted(maps.Keys(release.crds)),
 	}
 	e.source.Name, e.source.ReleaseName, e.source.ReleaseNamespace = release.name, release.name, release.namespace

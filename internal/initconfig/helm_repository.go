@@ -46,10 +46,10 @@ func savedRepositories() []repository {
 }
 
 // findRepository looks for a chart that gives the release's own CRDs, since Helm
-// does not record where a chart came from, and a name says little.
-func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelease, repositories []repository) {
+// does not record where a chart came from, and a name says little. It returns that chart's CRDs.
+func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelease, repositories []repository) []source.CRD {
 	if len(release.crds) == 0 && !release.hasSubcharts {
-		return
+		return nil
 	}
 	// Other values than switches may be secret, and are never printed.
 	tries := slices.CompactFunc([]config.Values{nil, switches(release.values, aboutCRDs), switches(release.values, nil)},
@@ -62,7 +62,7 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelea
 		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: release.chart, Version: release.version}, release.values
 		installed, err := s.render(ctx, src)
 		if errors.Is(err, source.ErrNoCRDs) && len(release.crds) == 0 {
-			return
+			return nil
 		}
 		if err != nil || !s.isInstalled(installed, release) {
 			continue
@@ -71,23 +71,24 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelea
 		for _, src.Values = range tries {
 			if bundle, err := s.render(ctx, src); err == nil && s.sameCRDs(bundle, installed) {
 				e.source.Values = src.Values
-				return
+				return installed.CRDs
 			}
 		}
 		e.obstacle = "Its CRDs depend on values that may be secret. Add them, as helm get values prints them."
-		return
+		return installed.CRDs
 	}
 	e.source.Values = switches(release.values, aboutCRDs)
 	e.obstacle = "Helm does not record a chart's repository, and none of helm repo list has this chart with these CRDs. Fill in url."
 	if len(release.crds) == 0 {
 		e.obstacle = "Its subcharts may ship CRDs. Helm records neither them nor the chart's repository. Fill in url, and see what crdsync render finds."
 	}
+	return nil
 }
 
 func (s *survey) isInstalled(bundle *source.Bundle, release helmRelease) bool {
 	missing := maps.Clone(release.crds)
 	for _, crd := range bundle.CRDs {
-		if stored, ok := missing[crd.Name]; ok && !s.hasContent(crd, stored) || !ok && !s.live.Has(crd.Name) {
+		if stored, ok := missing[crd.Name]; ok && !s.hasContent(crd, stored) || !ok && s.live[crd.Name] == nil {
 			return false
 		}
 		delete(missing, crd.Name)

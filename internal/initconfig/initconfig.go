@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/kube"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/source"
 )
 
@@ -31,8 +33,13 @@ type entry struct {
 	about           string
 	namespace, name string
 	source          config.Source
+	installer       installer
 	// crds are those that it ships.
 	crds []string
+	// doubts say, by name, why a live CRD cannot be shown to be the release's.
+	doubts map[string]string
+	// taken are the CRDs that another source has, and doubted those that none may adopt unasked.
+	taken, doubted []leftOut
 	// obstacle, if set, says why the source is commented out.
 	obstacle string
 }
@@ -43,7 +50,9 @@ type survey struct {
 	loader      *source.Loader
 	reader      *kube.Reader
 	kubeVersion string
-	live        sets.Set[string]
+	live        map[string]metav1.Object
+	// fluxReleases holds the HelmRelease of each Helm release that Flux made, both as NAMESPACE/NAME.
+	fluxReleases map[string]string
 
 	entries []*entry
 	// gaps say what could not be looked at.
@@ -59,7 +68,7 @@ func Write(ctx context.Context, out io.Writer, restConfig *rest.Config, loader *
 	var group errgroup.Group
 	group.SetLimit(releasesAtOnce)
 	examine := func(e *entry, work func(context.Context, *entry)) {
-		s.entries = append(s.entries, e)
+		s.entries, e.doubts = append(s.entries, e), map[string]string{}
 		group.Go(func() error {
 			limited, cancel := context.WithTimeout(ctx, cfg.Timeout)
 			defer cancel()
@@ -72,12 +81,13 @@ func Write(ctx context.Context, out io.Writer, restConfig *rest.Config, loader *
 	}
 	repositories := savedRepositories()
 	for _, release := range s.helmReleases(ctx) {
-		examine(s.entryOf(release), func(ctx context.Context, e *entry) { s.findRepository(ctx, e, release, repositories) })
+		examine(s.entryOf(release), func(ctx context.Context, e *entry) { s.examineStored(ctx, e, release, repositories) })
 	}
 	if err := errors.Join(group.Wait(), context.Cause(ctx)); err != nil {
 		return err
 	}
 	s.assignNames()
+	s.assignCRDs()
 	_, err := io.WriteString(out, s.text())
 	return err
 }
@@ -98,10 +108,11 @@ func (s *survey) look(ctx context.Context, restConfig *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	s.live = sets.New[string]()
+	s.live = map[string]metav1.Object{}
 	for _, crd := range crds.Items {
-		s.live.Insert(crd.Name)
+		s.live[crd.Name] = &crd
 	}
+	s.fluxReleases = s.releasesOfFlux(ctx)
 	return nil
 }
 
@@ -114,14 +125,27 @@ func (s *survey) followable(ctx context.Context) (entries []*entry) {
 			s.gaps = append(s.gaps, member.Err.Error())
 			continue
 		}
-		kind, reference := "Flux HelmRelease", member.Follow.HelmRelease
-		if reference == "" {
-			kind, reference = "Argo CD Application", member.Follow.Application
+		release := marks.Claim{Kind: marks.ByFluxHelmRelease, Name: member.Follow.HelmRelease}
+		if release.Name == "" {
+			release = marks.Claim{Kind: marks.ByArgoApplication, Name: member.Follow.Application}
 		}
-		namespace, name, _ := strings.Cut(reference, "/")
-		entries = append(entries, &entry{about: kind + " " + reference, namespace: namespace, name: name, source: member.Source})
+		namespace, name, _ := strings.Cut(release.Name, "/")
+		entries = append(entries, &entry{about: release.String(), namespace: namespace, name: name, source: member.Source, installer: s.installerOf(release)})
 	}
 	return entries
+}
+
+func (s *survey) installerOf(release marks.Claim) installer {
+	claims := []marks.Claim{release}
+	if release.Kind == marks.ByArgoApplication {
+		return installer{tool: "argocd", claims: append(claims, marks.Claim{Kind: release.Kind, Name: path.Base(release.Name)})}
+	}
+	for helmRelease, madeBy := range s.fluxReleases {
+		if madeBy == release.Name {
+			claims = append(claims, marks.Claim{Kind: marks.ByHelmRelease, Name: helmRelease})
+		}
+	}
+	return installer{tool: "helm", claims: claims}
 }
 
 func (s *survey) examineFollowed(ctx context.Context, e *entry) {
@@ -131,7 +155,26 @@ func (s *survey) examineFollowed(ctx context.Context, e *entry) {
 		e.obstacle = err.Error()
 	default:
 		e.crds = namesIn(bundle)
+		for _, crd := range bundle.CRDs {
+			s.weigh(ctx, e, shippedCopy{name: crd.Name, content: s.contentOf(crd), skipped: crd.NeighbourWrites == ""})
+		}
 	}
+}
+
+// examineStored goes by the CRDs that Helm has stored, and by the chart for those of subcharts.
+func (s *survey) examineStored(ctx context.Context, e *entry, release helmRelease, repositories []repository) {
+	for name, data := range release.crds {
+		s.weigh(ctx, e, shippedCopy{name: name, content: func() ([]byte, error) { return data, nil }})
+	}
+	for _, crd := range s.findRepository(ctx, e, release, repositories) {
+		if release.crds[crd.Name] == nil {
+			s.weigh(ctx, e, shippedCopy{name: crd.Name, content: s.contentOf(crd)})
+		}
+	}
+}
+
+func (s *survey) contentOf(crd source.CRD) func() ([]byte, error) {
+	return func() ([]byte, error) { return s.loader.Open(crd.Digest) }
 }
 
 func (s *survey) render(ctx context.Context, src config.Source) (*source.Bundle, error) {

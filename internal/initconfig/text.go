@@ -2,7 +2,6 @@ package initconfig
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,53 +14,32 @@ import (
 )
 
 const preamble = `# Written by "crdsync init". See what it would do with "crdsync plan".
-# adopt lets a source take over the CRDs that its release has installed.
+# adopt lets a source take over the CRDs that are shown to be its release's.
 `
 
 func (s *survey) text() string {
 	var sources strings.Builder
-	owners, shipped, without := map[string]string{}, sets.New[string](), []string{}
+	shipped, without := sets.New[string](), []string{}
 	for _, e := range s.entries {
 		if !e.isListed() {
 			without = append(without, e.about)
 			continue
 		}
 		shipped.Insert(e.crds...)
-		e.claim(owners)
 		sources.WriteString("\n" + e.text())
 	}
 	text := preamble + field("namespace", s.cfg.Namespace) + "sources:\n" + sources.String()
-	if len(owners) == 0 {
+	if !slices.ContainsFunc(s.entries, func(e *entry) bool { return len(e.crds) > 0 && e.obstacle == "" }) {
 		text = preamble + field("namespace", s.cfg.Namespace) + "# Remove the [] along with the first source's comment marks.\nsources: []\n" + sources.String()
 	}
 	groups := sets.New[string]()
-	for name := range s.live.Difference(shipped) {
+	for name := range sets.KeySet(s.live).Difference(shipped) {
 		groups.Insert(crdspec.GroupResource(name).Group)
 	}
 	return text +
 		list("No CRDs were found in these, with their own values:", without) +
 		list("No release accounts for CRDs in these groups:", sets.List(groups)) +
 		list("These could not be read:", s.gaps)
-}
-
-// claim leaves a CRD that two releases ship to the first, since copies that differ would block both.
-func (e *entry) claim(owners map[string]string) {
-	e.source.Adopt = e.crds
-	if e.obstacle != "" {
-		return
-	}
-	e.source.Adopt = nil
-	for _, crd := range e.crds {
-		if owners[crd] == "" {
-			owners[crd], e.source.Adopt = e.source.Name, append(e.source.Adopt, crd)
-		} else {
-			e.source.Exclude = append(e.source.Exclude, crd)
-		}
-	}
-	if len(e.source.Adopt) == 0 {
-		e.obstacle = fmt.Sprintf("The source %s ships its CRDs too. Keep the one that has the newer copies.", owners[e.crds[0]])
-		e.source.Adopt, e.source.Exclude = e.crds, nil
-	}
 }
 
 func (e *entry) text() string {
@@ -82,11 +60,13 @@ func (e *entry) text() string {
 	if len(src.Values) > 0 {
 		fields += field("values", src.Values)
 	}
-	if len(src.Exclude) > 0 {
-		fields += "# An earlier source ships these too.\n" + field("exclude", src.Exclude)
-	}
 	if len(src.Adopt) > 0 {
 		fields += field("adopt", []string(src.Adopt))
+	}
+	fields += reasons("Not adopted. Move one from exclude to adopt only if you know that it is this release's:", e.doubted)
+	fields += reasons("Left to another source that ships them too:", e.taken)
+	if len(src.Exclude) > 0 {
+		fields += field("exclude", src.Exclude)
 	}
 	item := "- " + strings.TrimPrefix(indented(fields), "  ")
 	heading := e.about
@@ -97,6 +77,14 @@ func (e *entry) text() string {
 		return indented(comment(heading) + comment(e.obstacle) + comment(item))
 	}
 	return indented(comment(heading) + item)
+}
+
+func reasons(heading string, crds []leftOut) string {
+	var lines []string
+	for _, left := range crds {
+		lines = append(lines, left.crd+": "+left.reason)
+	}
+	return strings.TrimPrefix(list(heading, lines), "\n")
 }
 
 func field(key string, value any) string {
