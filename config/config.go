@@ -28,6 +28,9 @@ type Limits struct {
 // DefaultNamespace holds the inventory unless the config names another.
 const DefaultNamespace = "crdsync-system"
 
+// DefaultMigrateRate is the MigrateRate of a source that sets none.
+const DefaultMigrateRate = 100
+
 // Default returns the config of an empty file.
 func Default() *Config {
 	return &Config{
@@ -50,6 +53,7 @@ func (c *Config) NewSource() Source {
 		Interval:         c.Interval,
 		Timeout:          c.Timeout,
 		ReleaseNamespace: "default",
+		MigrateRate:      DefaultMigrateRate,
 		PruneAfter:       24 * time.Hour,
 		PruneLimit:       10,
 	}

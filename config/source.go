@@ -34,14 +34,15 @@ type Source struct {
 	Patches     []Patch  `yaml:"patches" doc:"Patches on the rendered CRDs, as in kustomize."`
 	RemoteBases []string `yaml:"remoteBases" doc:"URL prefixes that a kustomization may fetch from."`
 
-	Adopt      Adopt         `yaml:"adopt" doc:"Take over CRDs that something else installed: true, or globs on their names."`
-	Migrate    bool          `yaml:"migrate" doc:"Rewrite live objects when an API version is retired."`
-	Prune      bool          `yaml:"prune" doc:"Delete unused CRDs that left the source."`
-	PruneAfter time.Duration `yaml:"pruneAfter" doc:"How long a CRD has to be gone from the source before it is deleted."`
-	PruneLimit int           `yaml:"pruneLimit" doc:"If more CRDs than this leave in one revision, none of them is deleted."`
-	Allow      []Allow       `yaml:"allow" doc:"Findings to accept."`
-	Observe    bool          `yaml:"observe" doc:"Plan as if adopted and report, but write no CRD or object."`
-	Suspend    bool          `yaml:"suspend" doc:"Leave this source alone."`
+	Adopt       Adopt         `yaml:"adopt" doc:"Take over CRDs that something else installed: true, or globs on their names."`
+	Migrate     bool          `yaml:"migrate" doc:"Rewrite live objects when an API version is retired."`
+	MigrateRate int           `yaml:"migrateRate" doc:"The most objects of one CRD that a migration rewrites in a second. The default is 100."`
+	Prune       bool          `yaml:"prune" doc:"Delete unused CRDs that left the source."`
+	PruneAfter  time.Duration `yaml:"pruneAfter" doc:"How long a CRD has to be gone from the source before it is deleted."`
+	PruneLimit  int           `yaml:"pruneLimit" doc:"If more CRDs than this leave in one revision, none of them is deleted."`
+	Allow       []Allow       `yaml:"allow" doc:"Findings to accept."`
+	Observe     bool          `yaml:"observe" doc:"Plan as if adopted and report, but write no CRD or object."`
+	Suspend     bool          `yaml:"suspend" doc:"Leave this source alone."`
 
 	Auth     *Auth   `yaml:"auth" doc:"Where the credentials are."`
 	Verify   *Verify `yaml:"verify" doc:"The keys that must have signed the source."`

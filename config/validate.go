@@ -70,6 +70,7 @@ func (s Source) problems() problems {
 	ps.check("releaseNamespace", validateLabel(s.ReleaseNamespace))
 	ps.require(s.ReleaseName == "" || len(validation.IsDNS1123Subdomain(s.ReleaseName)) == 0,
 		"releaseName", "%q is not a release name; use lower-case letters, digits, - and .", s.ReleaseName)
+	ps.require(s.MigrateRate >= 0, "migrateRate", "must not be negative")
 	ps.require(s.PruneAfter >= 0, "pruneAfter", "must not be negative")
 	ps.require(s.PruneLimit >= 0, "pruneLimit", "must not be negative")
 

@@ -38,9 +38,10 @@ const (
 	fingerprintAnnotation = "crdsync.dev/fingerprint"
 	attemptAnnotation     = "crdsync.dev/attempt"
 
-	reportKey   = "report.json.gz"
-	sharedKey   = "shared.json"
-	checksumKey = "checksum"
+	reportKey    = "report.json.gz"
+	sharedKey    = "shared.json"
+	incidentsKey = "incidents.json"
+	checksumKey  = "checksum"
 
 	// A report on thousands of CRDs is a few megabytes.
 	maxReportSize = 64 << 20
@@ -109,6 +110,9 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 	errs = append(errs, err, zw.Close())
 
 	cm.BinaryData = map[string][]byte{reportKey: compressed.Bytes(), sharedKey: marshal(inv.Shared)}
+	if len(inv.Incidents) > 0 {
+		cm.BinaryData[incidentsKey] = marshal(inv.Incidents)
+	}
 	cm.BinaryData[checksumKey] = checksum(cm)
 	return cm, errors.Join(errs...)
 }
@@ -143,7 +147,7 @@ func decode(cm *corev1.ConfigMap) (*Inventory, error) {
 		ID:          cm.Annotations[revisionAnnotation],
 		Fingerprint: cm.Annotations[fingerprintAnnotation],
 	}
-	inv.Intact = errors.Join(inv.decodeAttempt(cm), inv.decodeEntries(cm), inv.decodeReport(cm)) == nil &&
+	inv.Intact = errors.Join(inv.decodeAttempt(cm), inv.decodeEntries(cm), inv.decodeReport(cm), inv.decodeIncidents(cm)) == nil &&
 		cm.Annotations[formatAnnotation] == format && metav1.HasAnnotation(cm.ObjectMeta, versionAnnotation) &&
 		bytes.Equal(cm.BinaryData[checksumKey], checksum(cm))
 	inv.Report.Name, inv.Report.State = inv.Owner.Source, report.State(cm.Annotations[stateAnnotation])
@@ -182,6 +186,14 @@ func (inv *Inventory) decodeEntries(cm *corev1.ConfigMap) error {
 	errs = append(errs, json.Unmarshal(cm.BinaryData[sharedKey], &shared))
 	maps.Copy(inv.Shared, shared)
 	return errors.Join(errs...)
+}
+
+func (inv *Inventory) decodeIncidents(cm *corev1.ConfigMap) error {
+	data, ok := cm.BinaryData[incidentsKey]
+	if !ok {
+		return nil
+	}
+	return json.Unmarshal(data, &inv.Incidents)
 }
 
 func (inv *Inventory) decodeReport(cm *corev1.ConfigMap) error {

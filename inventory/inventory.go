@@ -24,6 +24,8 @@ type Inventory struct {
 	Shared map[string]Entry
 	// Report is the last that said something new.
 	Report report.Source
+	// Incidents are findings about something that has happened, oldest first.
+	Incidents []Incident
 	// Intact is false if the ConfigMap is missing or damaged. CRDs then holds
 	// no more than names.
 	Intact bool
@@ -61,6 +63,13 @@ type Entry struct {
 type Note struct {
 	Code    report.Code `json:"code"`
 	Message string      `json:"message"`
+}
+
+// Incident is a finding that no later check could find again. Each report
+// repeats it for a time, so that someone sees it.
+type Incident struct {
+	Time    time.Time      `json:"time"`
+	Finding report.Finding `json:"finding"`
 }
 
 // Departure records that a CRD left its source.

@@ -53,17 +53,19 @@ const (
 
 // Codes that only inform.
 const (
-	BreakingChange  Code = "BreakingChange"
-	Retained        Code = "Retained"
-	UnknownField    Code = "UnknownField"
-	HelmStillOwns   Code = "HelmStillOwns"
-	NeighbourWrites Code = "NeighbourWrites"
+	BreakingChange    Code = "BreakingChange"
+	Retained          Code = "Retained"
+	UnknownField      Code = "UnknownField"
+	HelmStillOwns     Code = "HelmStillOwns"
+	NeighbourWrites   Code = "NeighbourWrites"
+	ConversionFailing Code = "ConversionFailing"
+	ValuesHidden      Code = "ValuesHidden"
 )
 
 var (
 	allowable = []Code{ExternallyManaged, Downgrade, DataLoss, InvalidObjects, VersionInUse, ConversionUnavailable, Unverifiable}
 	absolute  = []Code{NotAdopted, DuplicateCRD, Rejected, NameConflict, Terminating, NeedsMigration, Contended}
-	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites}
+	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden}
 )
 
 // Codes lists every code.

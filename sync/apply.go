@@ -6,21 +6,17 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/health"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/migrate"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
-
-// A list of objects older than this is taken again before the write that rests on it.
-const listLifetime = 2 * time.Second
 
 // errStale means that a CRD is no longer as it was checked.
 var errStale = errors.New("it kept changing between the check and the write; stop the other writer")
@@ -58,10 +54,10 @@ func (r *run) apply(ctx context.Context) error {
 			}
 			return nil
 		})
-		if err != nil || stopped.Load() {
-			return err
+		if err == nil {
+			err = r.awaitUsable(ctx, wave)
 		}
-		if err := r.awaitUsable(ctx, wave); err != nil {
+		if r.collectAftermath(ctx, wave); err != nil || stopped.Load() {
 			return err
 		}
 	}
@@ -90,37 +86,43 @@ func (r *run) writeChecked(ctx context.Context, s *step) error {
 		if s.blocked() || !s.writes() {
 			return nil
 		}
-		if planned.retires {
-			s.findings = planned.findings // What the migration has resolved is still worth reporting.
+		if planned.retires || planned.migrated {
+			s.objectFindings, s.migrated = withLateHarm(planned.objectFindings, s.objectFindings), true
 		}
 	}
 }
 
 func (r *run) write(ctx context.Context, s *step) error {
+	defer s.stopWatching()
 	if s.retires {
 		if err := r.retireVersions(ctx, s); err != nil {
 			return err
 		}
-		s.retires = false
 	}
-	return r.withSlot(ctx, func() error {
-		rendered, live, err := r.asChecked(ctx, s)
-		if err != nil {
+	var (
+		rendered, live *crdspec.CRD
+		withdraws      bool
+	)
+	err := r.withSlot(ctx, func() (err error) {
+		if rendered, live, err = r.asChecked(ctx, s); err != nil {
 			return err
 		}
-		if s.retires {
-			return errStale // An object has come to depend on a version that goes.
+		if len(s.route.Stranded) > 0 {
+			return errStale // Someone has put a version back into storedVersions.
 		}
-		written, expect, err := r.put(ctx, rendered, live, s.adopting)
-		if err != nil {
-			return err
+		next := rendered
+		if withdraws = s.listed && removesVersionInUse(s, live, rendered); withdraws {
+			next = migrate.Withdrawal(live, rendered)
 		}
-		s.entry, s.expect = r.entryFor(s.name, written), expect
-		return nil
+		return r.putChecked(ctx, s, next, live)
 	})
+	if err != nil || !withdraws {
+		return err
+	}
+	return r.removeWithdrawn(ctx, s, rendered)
 }
 
-// asChecked reads both sides of a step again, and sees that its checks still hold.
+// asChecked reads both sides of a step again, and sees that its checks hold up to this moment.
 func (r *run) asChecked(ctx context.Context, s *step) (rendered, live *crdspec.CRD, err error) {
 	if s.checked != "" {
 		if live, err = r.client.Get(ctx, s.name); err != nil {
@@ -133,7 +135,7 @@ func (r *run) asChecked(ctx context.Context, s *step) (rendered, live *crdspec.C
 	if rendered, err = r.load(ctx, r.target, s.name); err != nil {
 		return nil, nil, err
 	}
-	if !s.listedAt.IsZero() && time.Since(s.listedAt) > listLifetime {
+	if s.listed {
 		err = r.recheckObjects(ctx, s, rendered, live)
 	}
 	return rendered, live, err
@@ -142,18 +144,39 @@ func (r *run) asChecked(ctx context.Context, s *step) (rendered, live *crdspec.C
 // errBlocked ends a write whose step has gained a blocking finding.
 var errBlocked = errors.New("blocked")
 
+// recheckObjects lists the objects again, unless they have been watched without a gap.
 func (r *run) recheckObjects(ctx context.Context, s *step, rendered, live *crdspec.CRD) error {
-	write, err := merge.New(rendered, live, r.inv.Owner, s.adopting)
+	for lists := 0; s.watching == nil || !s.watching.Scan.IsCurrent() && lists == 0 || s.watching.Scan.HasGap(); lists++ {
+		if lists == maxConflicts {
+			return errors.New("the API server keeps ending the watch of its objects, so they cannot be checked up to the write; sync again")
+		}
+		s.stopWatching()
+		write, err := merge.New(rendered, live, r.inv.Owner, s.adopting)
+		if err != nil {
+			return err
+		}
+		if s.watching, err = r.change(ctx, s, write); err != nil {
+			return err
+		}
+		s.watching.List(ctx)
+	}
+	if err := s.checkObjects(ctx, s.watching, check.Cutover); err != nil || !s.blocked() {
+		return err
+	}
+	return errBlocked
+}
+
+// putChecked is put, and sets out to see what comes of it.
+func (r *run) putChecked(ctx context.Context, s *step, next, live *crdspec.CRD) error {
+	after := &aftermath{resurfacing: scan.PrepareResurfacing(ctx, r.client, live, next)}
+	written, expect, err := r.put(ctx, next, live, s.adopting)
 	if err != nil {
 		return err
 	}
-	change := r.change(s, write)
-	findings, err := check.Objects(ctx, change)
-	if s.learn(change); err != nil || !check.Blocks(findings) {
-		return err
-	}
-	s.findings = append(s.findings, slices.DeleteFunc(findings, func(f report.Finding) bool { return !f.Blocking })...)
-	return errBlocked
+	s.entry, s.expect, s.adopting = r.entryFor(s.name, written), expect, false
+	after.begin(ctx, written, s.watching)
+	s.written, s.watching = after, nil
+	return nil
 }
 
 // put is one server-side apply, after taking over other managers' fields if it has to.

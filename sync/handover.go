@@ -2,10 +2,7 @@ package sync
 
 import (
 	"maps"
-	"runtime"
 	"slices"
-	gosync "sync"
-	"weak"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -20,7 +17,7 @@ func (r *run) helmStillOwns(crd metav1.Object) []report.Finding {
 	if release == "" {
 		return nil
 	}
-	return check.HelmStillOwns(crd, r.unkeptOnce()[release])
+	return check.HelmStillOwns(crd, r.unkept[release])
 }
 
 // unkeptByRelease returns the live CRDs that each Helm release would delete
@@ -56,17 +53,4 @@ func (r *run) answersFor(crd metav1.Object) bool {
 	owner, marked := inventory.OwnerOf(crd)
 	adoptable := r.src.Adopt.Matches(name) && (!marked || owner.Namespace == r.inv.Owner.Namespace)
 	return other == nil && (!foreign || adoptable || r.src.Observe)
-}
-
-// unkeptByPlan holds a plan's unkeptByRelease for as long as the plan lives. A plan is known by its names.
-var unkeptByPlan gosync.Map
-
-// unkeptOnce goes through the live CRDs once for a plan, and not once for each of its steps.
-func (r *run) unkeptOnce() map[string]marks.Unkept {
-	plan := weak.Make(r.names)
-	once, known := unkeptByPlan.LoadOrStore(plan, gosync.OnceValue(r.unkeptByRelease))
-	if !known {
-		runtime.AddCleanup(r.names, unkeptByPlan.Delete, any(plan))
-	}
-	return once.(func() map[string]marks.Unkept)()
 }

@@ -31,7 +31,7 @@ func (r *run) recallObservation(s *step) bool {
 
 // rememberObservation leaves out a plan that objects, other sources or a policy could change.
 func (r *run) rememberObservation(s *step) {
-	if !r.src.Observe || !s.listedAt.IsZero() || s.shared || s.blocked() {
+	if !r.src.Observe || s.listed || s.shared || s.blocked() || len(s.findings)+len(s.objectFindings) > 0 {
 		return
 	}
 	key, basis := r.basisOf(s.name)

@@ -18,15 +18,17 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/health"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/migrate"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 // step is the plan for one CRD. It holds no schema: the CRD is read again when
 // its turn comes, and planned again if it has changed by then.
 type step struct {
-	name     string
-	action   report.Action
-	findings []report.Finding
-	wave     int
+	name   string
+	action report.Action
+	// findings are about the CRD, and objectFindings about its objects as they were last seen.
+	findings, objectFindings []report.Finding
+	wave                     int
 	// checked is the resourceVersion that the checks saw; empty for a new CRD.
 	checked  string
 	adopting bool
@@ -34,8 +36,14 @@ type step struct {
 	retires      bool
 	route        migrate.Route
 	reusedDryRun bool
-	// listedAt is when the checks finished with the objects, if they listed them.
-	listedAt time.Time
+	// listed is true if the findings rest on a list of the objects.
+	listed bool
+	// watching is the check of a kind with many objects, which goes on until the write.
+	watching *check.Change
+	// migrated is true once the objects have been rewritten.
+	migrated bool
+	// written is set once the CRD is.
+	written *aftermath
 
 	// shared is true if another source of the config owns the CRD. awaits is
 	// that source while it has yet to write it.
@@ -48,12 +56,12 @@ type step struct {
 }
 
 func (s *step) writes() bool  { return s.action.Writes() }
-func (s *step) blocked() bool { return check.Blocks(s.findings) }
+func (s *step) blocked() bool { return check.Blocks(s.findings) || check.Blocks(s.objectFindings) }
 
 // plan makes a step for every CRD that the target ships.
 func (r *run) plan(ctx context.Context) error {
 	r.names = &check.Names{Client: r.client, Live: r.live, Rendered: r.renderedNames}
-	r.steps = nil
+	r.steps, r.unkept, r.planned = nil, r.unkeptByRelease(), time.Now()
 	var unknown []*step
 	for _, name := range slices.Sorted(maps.Keys(r.target.ships)) {
 		s := &step{name: name}
@@ -69,7 +77,18 @@ func (r *run) plan(ctx context.Context) error {
 		return nil
 	}
 	// What is about to be written may not rest on a dry run of an earlier poll.
-	return r.examineAll(ctx, slices.DeleteFunc(unknown, func(s *step) bool { return !s.reusedDryRun || s.blocked() }), false)
+	if err := r.examineAll(ctx, slices.DeleteFunc(unknown, func(s *step) bool { return !s.reusedDryRun || s.blocked() }), false); err != nil {
+		return err
+	}
+	// What has arrived while the other CRDs were checked still stops the whole revision.
+	for _, s := range r.steps {
+		if s.watching != nil {
+			if err := s.checkObjects(ctx, s.watching, check.Objects); err != nil {
+				return fmt.Errorf("checking %s: %w", s.name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // recognise completes a step from metadata alone, if the render and the CRD are
@@ -102,6 +121,10 @@ func (r *run) recognise(s *step) bool {
 func (r *run) examineAll(ctx context.Context, steps []*step, reuseDryRuns bool) error {
 	checked := r.counter(Checking, len(steps))
 	return each(steps, crdsPerSource, func(s *step) error {
+		// A webhook may hang, and must not hold a slot while it does.
+		if live := r.live[s.name]; live != nil && merge.HasWebhook(live) {
+			r.conversions.Try(ctx, specOf(live), r.planned).Wait(ctx)
+		}
 		err := r.withSlot(ctx, func() error { return r.examine(ctx, s, reuseDryRuns) })
 		if err != nil {
 			return fmt.Errorf("checking %s: %w", s.name, err)
@@ -126,7 +149,8 @@ func (r *run) examine(ctx context.Context, s *step, reuseDryRuns bool) error {
 		if err != nil {
 			return err
 		}
-		*s = step{name: s.name, findings: noteFindings(s.name, r.target.ships[s.name].notes)}
+		s.stopWatching()
+		*s = step{name: s.name, written: s.written, findings: noteFindings(s.name, r.target.ships[s.name].notes)}
 		if err = r.judge(ctx, s, rendered, live, reuseDryRuns); !apierrors.IsConflict(err) || conflicts == maxConflicts {
 			return err
 		}
@@ -175,39 +199,92 @@ func (r *run) check(ctx context.Context, s *step, write *merge.Write, reuseDryRu
 		s.findings = append(s.findings, *paused)
 		return nil
 	}
-	change := r.change(s, write)
+	change, err := r.change(ctx, s, write)
+	if err != nil {
+		return err
+	}
 	change.Reuse = reuseDryRuns
-	findings, err := check.Run(ctx, change)
-	s.findings = append(s.findings, findings...)
-	s.reusedDryRun = change.Reused
-	s.learn(change)
+	findings, err := check.CRD(ctx, change)
+	s.findings, s.reusedDryRun = append(s.findings, findings...), change.Reused
 	if write.Live != nil && !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.NotAdopted }) {
 		s.findings = append(s.findings, r.helmStillOwns(write.Live)...)
+	}
+	if err != nil || s.blocked() {
+		return err
+	}
+	s.watching, err = change, s.checkObjects(ctx, change, check.Objects)
+	if err != nil || s.blocked() || change.ReadOnly || change.Found().Of(scan.Exists).Count < manyObjects {
+		s.stopWatching()
 	}
 	return err
 }
 
-func (r *run) change(s *step, write *merge.Write) *check.Change {
-	return &check.Change{
+// To go on watching a kind holds its schemas in memory. One with fewer objects than
+// this is listed again when its turn comes, which takes a moment.
+const manyObjects = 500
+
+func (r *run) change(ctx context.Context, s *step, write *merge.Write) (*check.Change, error) {
+	server, err := scan.ServerOf(ctx, r.client)
+	if err != nil {
+		return nil, err
+	}
+	change := &check.Change{
 		Write:     write,
 		Client:    r.client,
+		Server:    server,
 		Source:    r.src,
 		Revision:  r.target.revision,
 		Inventory: r.inv,
 		Foreign:   s.adopting,
 		Exclusion: func() string { return r.exclusion(s.name) },
 		Repair:    r.inv.CRDs[s.name].Digest == r.target.ships[s.name].digest,
+		ReadOnly:  r.readOnly() || r.held,
 		Names:     r.names,
+		Referrers: r.referrers.Since(r.client, r.target.polled),
 		DryRuns:   &r.dryRuns,
 	}
+	if write.Live != nil && write.SpecChanges && crdspec.HasWebhook(write.Live) {
+		change.Conversion, _ = r.conversions.Try(ctx, specOf(write.Live), r.planned).Wait(ctx)
+	}
+	return change, nil
 }
 
-// learn keeps what the checks found out about the objects.
-func (s *step) learn(change *check.Change) {
-	s.retires, s.route = change.Retires(), change.Route()
-	if change.Listed() {
-		s.listedAt = time.Now()
+// checkObjects keeps what the checks find out about the objects.
+func (s *step) checkObjects(ctx context.Context, change *check.Change, checks func(context.Context, *check.Change) ([]report.Finding, error)) error {
+	findings, err := checks(ctx, change)
+	if err != nil {
+		return err
 	}
+	if s.migrated {
+		findings = withLateHarm(s.objectFindings, findings)
+	}
+	s.objectFindings, s.retires, s.route = findings, change.Retires(), change.Route()
+	s.listed = change.Found().Listed && change.Found().Err == nil
+	return nil
+}
+
+// withLateHarm keeps the findings from before a migration, which are still worth
+// reporting, and adds the harm that has arrived since.
+func withLateHarm(before, since []report.Finding) []report.Finding {
+	findings := slices.Clone(before)
+	for _, f := range since {
+		at := slices.IndexFunc(findings, func(g report.Finding) bool { return g.Code == f.Code })
+		switch {
+		case !f.Code.Blocks():
+		case at < 0:
+			findings = append(findings, f)
+		case f.Blocking || f.Count > findings[at].Count:
+			findings[at] = f
+		}
+	}
+	return findings
+}
+
+func (s *step) stopWatching() {
+	if s.watching != nil && s.watching.Scan != nil {
+		s.watching.Scan.Close()
+	}
+	s.watching = nil
 }
 
 func actionOn(live *crdspec.CRD) report.Action {

@@ -25,6 +25,9 @@ const (
 	Verifying Stage = "verifying"
 	Pruning   Stage = "pruning"
 	Finished  Stage = "finished"
+	// Outdated comes after Finished, if a slow check has ended and its result is not the reported one.
+	// Only a Syncer with WatchedCRDs finishes before such a check.
+	Outdated Stage = "outdated"
 )
 
 func (s *Syncer) tell(p Progress) {

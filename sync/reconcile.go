@@ -78,7 +78,7 @@ func (r *run) repairLastReady(ctx context.Context) {
 	if r.overtaken || r.src.Suspend || r.src.Observe || r.inv.Ready.Fingerprint == "" || ctx.Err() != nil {
 		return
 	}
-	ready := &Target{src: r.src, revision: r.inv.Ready, ships: readyCRDs(r.inv)}
+	ready := &Target{src: r.src, revision: r.inv.Ready, ships: readyCRDs(r.inv), polled: r.target.polled}
 	maps.DeleteFunc(ready.ships, func(name string, _ shipped) bool { return r.sharesWith(name) || !r.src.Selects(name) })
 	if isPartlyWritten(r.inv) {
 		if drifted := r.drifted(ready); len(drifted) > 0 {

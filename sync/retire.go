@@ -1,10 +1,13 @@
 package sync
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -24,7 +27,7 @@ func (r *run) retireVersions(ctx context.Context, s *step) error {
 		if rendered, live, err = r.asChecked(ctx, s); err != nil {
 			return err
 		}
-		if !migrate.NeedsBridge(live, rendered) {
+		if !s.retires || !migrate.NeedsBridge(live, rendered) {
 			expect = health.Created(live)
 			return nil
 		}
@@ -38,29 +41,74 @@ func (r *run) retireVersions(ctx context.Context, s *step) error {
 		return err
 	}
 	if bridged != nil {
+		// A request that began before the bridge would still store its object in the former version.
+		s.watching.Scan.AwaitChangeover()
 		s.adopting = false
 		if live, err = r.unchangedSince(ctx, bridged); err != nil {
 			return err
 		}
 	}
 
-	migration := migrate.Migration{
-		Client: r.client, Live: live, Next: rendered, Route: s.route, MayRewrite: r.src.Migrate,
-		Progress: func(objects int) {
-			r.deadline.extend()
-			r.tell(Progress{Source: r.src.Name, Stage: Migrating, CRD: s.name, Done: objects})
-		},
-	}
-	r.tell(Progress{Source: r.src.Name, Stage: Migrating, CRD: s.name})
-	if err := migration.Run(ctx); err != nil {
+	s.stopWatching()
+	if err := r.migrate(ctx, s, live, rendered, r.src.Migrate); err != nil {
 		return err
 	}
 	trimmed, err := r.unchangedSince(ctx, live)
 	if err != nil {
 		return err
 	}
-	s.checked = trimmed.ResourceVersion
+	s.checked, s.migrated = trimmed.ResourceVersion, true
 	return nil
+}
+
+func (r *run) migrate(ctx context.Context, s *step, live, next *crdspec.CRD, mayRewrite bool) error {
+	migration := migrate.Migration{
+		Client: r.client, Live: live, Next: next, Route: s.route, MayRewrite: mayRewrite,
+		Rate: cmp.Or(r.src.MigrateRate, config.DefaultMigrateRate), History: &r.migrations,
+		Progress: func(objects int) {
+			r.deadline.extend()
+			r.tell(Progress{Source: r.src.Name, Stage: Migrating, CRD: s.name, Done: objects})
+		},
+	}
+	r.tell(Progress{Source: r.src.Name, Stage: Migrating, CRD: s.name})
+	return migration.Run(ctx)
+}
+
+// removesVersionInUse reports whether a client can have named a version in managedFields just before it goes.
+func removesVersionInUse(s *step, live, next *crdspec.CRD) bool {
+	return s.retires || slices.ContainsFunc(crdspec.Removed(live, next), func(version string) bool { return crdspec.Serves(live, version) })
+}
+
+// removeWithdrawn finishes a write that has only stopped serving the versions which it
+// removes. The objects that came to name one in the last moment are mended first.
+func (r *run) removeWithdrawn(ctx context.Context, s *step, rendered *crdspec.CRD) error {
+	s.entry = nil
+	err := health.Wait(ctx, r.client, []*health.Expectation{s.expect}, func(int) {})
+	if <-s.written.done; err != nil {
+		return err
+	}
+	live, err := r.unchangedSince(ctx, s.written.crd)
+	if err != nil {
+		return err
+	}
+	if s.retires || s.written.mayNameRemoved {
+		if !crdspec.Serves(live, crdspec.Storage(live)) {
+			return errStale // That takes a bridge.
+		}
+		if err := r.migrate(ctx, s, live, rendered, true); err != nil {
+			return err
+		}
+	}
+	return r.withSlot(ctx, func() error {
+		if live, err = r.unchangedSince(ctx, live); err != nil {
+			return err
+		}
+		written, _, err := r.put(ctx, rendered, live, false)
+		if err == nil {
+			s.entry, s.written.crd = r.entryFor(s.name, written), written
+		}
+		return err
+	})
 }
 
 // unchangedSince reads a CRD whose spec and owner have to be as they were.

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
@@ -41,9 +43,12 @@ type run struct {
 	// unrecorded is the CRDs that carry this source's marks, and that its inventory lacked.
 	unrecorded sets.Set[string]
 	deadline   *deadline
-	names      *check.Names
-	steps      []*step
-	result     report.Source
+	// planned is when the plan began.
+	planned time.Time
+	names   *check.Names
+	unkept  map[string]marks.Unkept
+	steps   []*step
+	result  report.Source
 
 	wrote, wouldWrite, awaitsOwner, finished bool
 	// overtaken is true once another sync has written the inventory. This one then writes nothing more.
@@ -58,11 +63,12 @@ func (r *run) converge(ctx context.Context) {
 	r.conclude(ctx)
 }
 
-// conclude leaves finish to the caller while the outcome depends on other sources.
+// conclude leaves finish to the caller while the outcome depends on other sources,
+// or on a webhook, which later waves are not to wait for.
 func (r *run) conclude(ctx context.Context) {
 	switch {
 	case r.awaitsOwner:
-	case r.result.State == report.Ready && len(r.departed()) > 0:
+	case r.result.State == report.Ready && len(r.departed()) > 0, len(r.webhookCRDs()) > 0:
 		if r.wrote {
 			r.record(ctx)
 		}
@@ -124,7 +130,7 @@ func (r *run) attempt(ctx context.Context) {
 		if s.action != "" {
 			r.result.CRDs = append(r.result.CRDs, report.CRD{Name: s.name, Action: s.action})
 		}
-		r.result.Findings = append(r.result.Findings, s.findings...)
+		r.result.Findings = append(append(r.result.Findings, s.findings...), s.objectFindings...)
 	}
 	if r.result.State = state; err != nil {
 		r.fail(withCause(ctx, err))
@@ -210,6 +216,7 @@ func (r *run) finish(ctx context.Context) {
 		}
 		cancel()
 	}
+	r.result.Findings = slices.Concat(r.result.Findings, r.failingConversions(ctx), r.incidents())
 	slices.SortStableFunc(r.result.CRDs, func(a, b report.CRD) int { return strings.Compare(a.Name, b.Name) })
 	slices.SortStableFunc(r.result.Findings, func(a, b report.Finding) int { return strings.Compare(a.CRD, b.CRD) })
 	r.record(ctx)

@@ -21,7 +21,10 @@ import (
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/conversion"
+	"github.com/crdsync/crdsync/sync/internal/migrate"
 	"github.com/crdsync/crdsync/sync/internal/prune"
+	"github.com/crdsync/crdsync/sync/internal/referrers"
 )
 
 const (
@@ -53,13 +56,16 @@ type Options struct {
 // Syncer syncs the sources of one config into one cluster. It is safe for
 // concurrent use on different sources.
 type Syncer struct {
-	opts     Options
-	host     string
-	client   *cluster.Client
-	store    *inventory.Store
-	slots    chan struct{}
-	dryRuns  check.DryRuns
-	refusals prune.Refusals
+	opts        Options
+	host        string
+	client      *cluster.Client
+	store       *inventory.Store
+	slots       chan struct{}
+	dryRuns     check.DryRuns
+	refusals    prune.Refusals
+	conversions *conversion.Monitor
+	migrations  migrate.History
+	referrers   referrers.Shared
 
 	mu           gosync.Mutex
 	repairs      map[string]repairHistory
@@ -81,6 +87,7 @@ func New(restConfig *rest.Config, opts Options) (*Syncer, error) {
 		host:         restConfig.Host,
 		client:       client,
 		store:        store,
+		conversions:  conversion.NewMonitor(client),
 		slots:        make(chan struct{}, crdsAtOnce),
 		repairs:      map[string]repairHistory{},
 		observations: map[string]observation{},

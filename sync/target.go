@@ -32,6 +32,7 @@ type Target struct {
 	// owned is those that its inventory had at the poll.
 	owned  sets.Set[string]
 	isNew  bool
+	polled time.Time
 	took   time.Duration
 	member membership
 	// knew is the fingerprints of the revisions that the inventory had at the poll.
@@ -124,7 +125,7 @@ func (s *Syncer) poll(ctx context.Context, src config.Source, now *snapshot) *Ta
 	ctx, _, cancel := withDeadline(ctx, src.Timeout, 0)
 	defer cancel()
 	t, inv := s.recall(ctx, src, now.crds)
-	if inv != nil && !src.Suspend {
+	if t.polled = started; inv != nil && !src.Suspend {
 		s.tell(Progress{Source: src.Name, Stage: Fetching})
 		t.err = withCause(ctx, s.resolve(ctx, t, inv, now.serverVersion))
 		t.took = time.Since(started)

@@ -67,6 +67,7 @@ func (f *sourceFlags) addPolicyFlags() {
 	s.StringSliceVar(&f.adopt, "adopt", nil, "take over CRDs that something else installed: all, or with --adopt=`glob` those that match")
 	s.Lookup("adopt").NoOptDefVal = "*"
 	s.BoolVar(&f.src.Migrate, "migrate", false, "rewrite live objects when an API version is retired")
+	s.IntVar(&f.src.MigrateRate, "migrate-rate", f.src.MigrateRate, "the most objects of one CRD to rewrite in a second")
 	s.StringArrayVar(&f.allow, "allow", nil, "accept a finding, as `code[:crd[:version]]`; repeatable")
 	s.BoolVar(&f.src.Prune, "prune", false, "delete unused CRDs that left the source")
 	s.DurationVar(&f.src.PruneAfter, "prune-after", f.src.PruneAfter, "how long a CRD has to be gone before it is deleted")

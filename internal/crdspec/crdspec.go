@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	kubeversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/utils/ptr"
 )
 
@@ -20,6 +22,16 @@ type CRD = apiextensionsv1.CustomResourceDefinition
 
 // Resource is that of CRDs themselves.
 var Resource = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+
+// AdmissionResources are those whose rules can name a version of a CRD.
+var AdmissionResources = []schema.GroupResource{
+	admissionv1.Resource("mutatingadmissionpolicies"),
+	admissionv1.Resource("mutatingadmissionpolicybindings"),
+	admissionv1.Resource("mutatingwebhookconfigurations"),
+	admissionv1.Resource("validatingadmissionpolicies"),
+	admissionv1.Resource("validatingadmissionpolicybindings"),
+	admissionv1.Resource("validatingwebhookconfigurations"),
+}
 
 // Decode returns a rendered CRD with the spec that the server would give back:
 // defaulted, and with the values in defaults and enums spelled its way.
@@ -94,6 +106,20 @@ func Served(crd *CRD) []string {
 		}
 	}
 	return names
+}
+
+// Preferred returns the served version that kubectl picks, or "".
+func Preferred(crd *CRD) string {
+	served := Served(crd)
+	if len(served) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(served, kubeversion.CompareKubeAwareVersionStrings)
+}
+
+// Withdrawn returns the versions that before serves and after does not.
+func Withdrawn(before, after *CRD) []string {
+	return slices.DeleteFunc(Served(before), func(version string) bool { return Serves(after, version) })
 }
 
 // Serves reports whether the named version is served.

@@ -133,6 +133,8 @@ func (s *scheduler) progress(p sync.Progress) {
 			log.Info("migrating", zap.Int("objects", p.Done))
 		}
 		s.markWriting(t)
+	case sync.Outdated:
+		s.syncs.Add(p.Source)
 	default:
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,10 +19,14 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// Before Kubernetes 1.30 the same document is v2beta1.
+const acceptAggregated = discovery.AcceptV2 + ",application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList," + discovery.AcceptV1
+
 // Discovery asks about one group at a time. A full discovery fails as soon as
 // any aggregated API is down.
 type Discovery struct {
-	rest rest.Interface
+	rest    rest.Interface
+	version atomic.Pointer[version.Info]
 }
 
 // NewDiscovery returns a Discovery for the cluster.
@@ -34,7 +39,20 @@ func NewDiscovery(config *rest.Config) (*Discovery, error) {
 func (d *Discovery) ServerVersion(ctx context.Context) (string, error) {
 	var info version.Info
 	err := d.get(ctx, d.rest.Get().AbsPath("/version"), &info)
+	if err == nil {
+		d.version.Store(&info)
+	}
 	return info.GitVersion, err
+}
+
+// ServerInfo returns what the server last said of its version, and asks only if it never did.
+func (d *Discovery) ServerInfo(ctx context.Context) (*version.Info, error) {
+	if d.version.Load() == nil {
+		if _, err := d.ServerVersion(ctx); err != nil {
+			return nil, fmt.Errorf("asking for the API server's version: %w", err)
+		}
+	}
+	return d.version.Load(), nil
 }
 
 // Versions returns a group's served versions, the preferred one first.
@@ -85,9 +103,8 @@ func (d *Discovery) ServedVersion(ctx context.Context, resource schema.GroupReso
 // discover from. An API that is down is only marked stale in it. ok is false if
 // the server has no such document.
 func (d *Discovery) Aggregated(ctx context.Context) (served sets.Set[schema.GroupVersionResource], ok bool, err error) {
-	var list apidiscoveryv2.APIGroupDiscoveryList
-	request := d.rest.Get().AbsPath("/apis").SetHeader("Accept", discovery.AcceptV2+","+discovery.AcceptV1)
-	if err := d.get(ctx, request, &list); err != nil {
+	list, err := d.aggregated(ctx, "/apis")
+	if err != nil {
 		return nil, false, err
 	}
 	served = sets.New[schema.GroupVersionResource]()
@@ -99,6 +116,32 @@ func (d *Discovery) Aggregated(ctx context.Context) (served sets.Set[schema.Grou
 		}
 	}
 	return served, list.Kind == "APIGroupDiscoveryList", nil
+}
+
+// Listable returns each resource that can be listed, in its most preferred version.
+func (d *Discovery) Listable(ctx context.Context) (map[schema.GroupResource]string, error) {
+	versions := map[schema.GroupResource]string{}
+	for _, root := range []string{"/api", "/apis"} {
+		list, err := d.aggregated(ctx, root)
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range list.Items {
+			for _, v := range slices.Backward(group.Versions) {
+				for _, resource := range v.Resources {
+					if slices.Contains(resource.Verbs, "list") {
+						versions[schema.GroupResource{Group: group.Name, Resource: resource.Resource}] = v.Version
+					}
+				}
+			}
+		}
+	}
+	return versions, nil
+}
+
+func (d *Discovery) aggregated(ctx context.Context, root string) (*apidiscoveryv2.APIGroupDiscoveryList, error) {
+	var list apidiscoveryv2.APIGroupDiscoveryList
+	return &list, d.get(ctx, d.rest.Get().AbsPath(root).SetHeader("Accept", acceptAggregated), &list)
 }
 
 // OpenAPI returns the undecoded OpenAPI v3 schemas of a group version, by name.

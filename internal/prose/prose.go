@@ -3,6 +3,7 @@ package prose
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -12,6 +13,23 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Quoted is List with each item in quotation marks.
+func Quoted(items []string, limit int) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = strconv.Quote(item)
+	}
+	return List(quoted, limit)
+}
+
+// Clauses is List for items that have commas of their own: "a; b; and 3 more".
+func Clauses(items []string, limit int) string {
+	if len(items) > limit {
+		return fmt.Sprintf("%s; and %d more", strings.Join(items[:limit], "; "), len(items)-limit)
+	}
+	return strings.Join(items, "; ")
 }
 
 // List returns "a, b and c". Past limit items, it counts the rest.

@@ -55,6 +55,11 @@ func (r Rights) AddSource(src config.Source, reads []source.Read) {
 		r.grant(target{read.Resource, read.Namespace, read.Name}, read.Verbs...)
 	}
 	r.grant(target{GroupResource: discoveryv1.Resource("endpointslices")}, "list")
+	r.grant(target{GroupResource: corev1.Resource("services")}, "get")
+	// Their rules may name a version that a change removes.
+	for _, resource := range crdspec.AdmissionResources {
+		r.grant(target{GroupResource: resource}, "list")
+	}
 	if src.Observe {
 		return
 	}
@@ -73,9 +78,9 @@ func (r Rights) AddCRD(src config.Source, name string) error {
 	if !isCustom(objects.GroupResource) {
 		return fmt.Errorf("the CRD %q does not name a custom resource, so no right is granted on it; leave it out with exclude", name)
 	}
-	r.grant(objects, "list")
+	r.grant(objects, "get", "list", "watch")
 	if src.Migrate && !src.Observe {
-		r.grant(objects, "get", "patch")
+		r.grant(objects, "patch")
 	}
 	return nil
 }

@@ -17,10 +17,10 @@ func TestSettingsDecideTheVerbs(t *testing.T) {
 		src                   config.Source
 		crds, status, objects string
 	}{
-		"a plain source only lists objects": {config.Source{}, "create get list patch watch", "patch", "list"},
-		"migrate writes objects":            {config.Source{Migrate: true}, "create get list patch watch", "patch", "get list patch"},
-		"prune deletes CRDs":                {config.Source{Prune: true}, "create delete get list patch watch", "patch", "list"},
-		"observe writes nothing":            {config.Source{Observe: true, Migrate: true, Prune: true}, "get list watch", "", "list"},
+		"a plain source only reads objects": {config.Source{}, "create get list patch watch", "patch", "get list watch"},
+		"migrate writes objects":            {config.Source{Migrate: true}, "create get list patch watch", "patch", "get list patch watch"},
+		"prune deletes CRDs":                {config.Source{Prune: true}, "create delete get list patch watch", "patch", "get list watch"},
+		"observe writes nothing":            {config.Source{Observe: true, Migrate: true, Prune: true}, "get list watch", "", "get list watch"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := New("ops", "lease")
@@ -76,7 +76,10 @@ func TestSharedRulesGrantNothingMore(t *testing.T) {
 		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs), ResourceNames: names}
 	}
 	want := map[string][]rbacv1.PolicyRule{
-		"":     {rule("example.com", "gadgets widgets", "list"), rule("example.com", "migrated", "get list patch"), rule("example.org", "widgets", "list")},
+		"": {
+			rule("example.com", "gadgets widgets", "get list watch"), rule("example.com", "migrated", "get list patch watch"),
+			rule("example.org", "widgets", "get list watch"),
+		},
 		"shop": {rule("", "configmaps", "get", "c"), rule("", "events", "get"), rule("", "secrets", "get", "a", "b")},
 	}
 	if diff := cmp.Diff(want, r.rules()); diff != "" {

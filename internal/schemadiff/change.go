@@ -9,17 +9,18 @@ type Type string
 
 // Changes to a CRD as a whole, or to one of its versions.
 const (
-	CRDAdded           Type = "CRDAdded"
-	CRDRemoved         Type = "CRDRemoved"
-	ScopeChanged       Type = "ScopeChanged"
-	NamesChanged       Type = "NamesChanged"
-	ConversionChanged  Type = "ConversionChanged"
-	StorageChanged     Type = "StorageChanged"
-	VersionAdded       Type = "VersionAdded"
-	VersionRemoved     Type = "VersionRemoved"
-	VersionServed      Type = "VersionServed"
-	VersionUnserved    Type = "VersionUnserved"
-	SubresourceChanged Type = "SubresourceChanged"
+	CRDAdded               Type = "CRDAdded"
+	CRDRemoved             Type = "CRDRemoved"
+	ScopeChanged           Type = "ScopeChanged"
+	NamesChanged           Type = "NamesChanged"
+	ConversionChanged      Type = "ConversionChanged"
+	StorageChanged         Type = "StorageChanged"
+	VersionAdded           Type = "VersionAdded"
+	VersionRemoved         Type = "VersionRemoved"
+	VersionServed          Type = "VersionServed"
+	VersionUnserved        Type = "VersionUnserved"
+	SubresourceChanged     Type = "SubresourceChanged"
+	SelectableFieldRemoved Type = "SelectableFieldRemoved"
 )
 
 // Changes to a schema.
@@ -55,10 +56,10 @@ type Change struct {
 }
 
 // AffectsObjects reports whether any of the schema changes could alter or
-// invalidate an existing object.
+// invalidate an existing object, or change who owns its values.
 func AffectsObjects(changes []Change) bool {
 	for _, change := range changes {
-		if change.Breaking || change.fillsIn {
+		if change.Breaking || change.fillsIn || change.Type == ListTypeChanged {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package schemadiff
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -58,7 +59,7 @@ func versions(before, after *crdspec.CRD) []Change {
 		case !was.Served && is.Served:
 			changes = append(changes, Change{Version: was.Name, Type: VersionServed})
 		}
-		changes = append(changes, subresources(&was, is)...)
+		changes = append(changes, Endpoints(&was, is)...)
 		changes = append(changes, Versions(before, was.Name, after, was.Name)...)
 	}
 	for _, is := range after.Spec.Versions {
@@ -69,7 +70,9 @@ func versions(before, after *crdspec.CRD) []Change {
 	return changes
 }
 
-func subresources(before, after *apiextensionsv1.CustomResourceDefinitionVersion) []Change {
+// Endpoints compares what two versions offer their clients beside the schema:
+// subresources and selectable fields.
+func Endpoints(before, after *apiextensionsv1.CustomResourceDefinitionVersion) []Change {
 	var was, is apiextensionsv1.CustomResourceSubresources
 	if before.Subresources != nil {
 		was = *before.Subresources
@@ -84,6 +87,11 @@ func subresources(before, after *apiextensionsv1.CustomResourceDefinitionVersion
 	}
 	if !equality.Semantic.DeepEqual(was.Scale, is.Scale) {
 		changes = append(changes, Change{Version: after.Name, Type: SubresourceChanged, Breaking: was.Scale != nil, Detail: "scale"})
+	}
+	for _, field := range before.SelectableFields {
+		if !slices.Contains(after.SelectableFields, field) {
+			changes = append(changes, Change{Version: after.Name, Path: strings.TrimPrefix(field.JSONPath, "."), Type: SelectableFieldRemoved, Breaking: true})
+		}
 	}
 	return changes
 }

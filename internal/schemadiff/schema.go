@@ -41,7 +41,7 @@ func (w *walker) compare(path string, before, after *schema) {
 		w.add(path, DefaultChanged, true, "")
 	}
 	if !equality.Semantic.DeepEqual(unclassified(before), unclassified(after)) {
-		w.add(path, Unclassified, true, "")
+		w.add(path, Unclassified, true, "").prunes = before.XEmbeddedResource != after.XEmbeddedResource || allowsAnyKey(before) && !allowsAnyKey(after)
 	}
 	w.compareFields(path, before, after)
 	w.compareElements(path, itemsOf(before), itemsOf(after), keepsUnknown(after))
@@ -116,7 +116,7 @@ func (w *walker) compareMerging(path string, before, after *schema) {
 		w.add(path, ListTypeChanged, true, "keys "+fromTo(before.XListMapKeys, after.XListMapKeys))
 	}
 	if was, is := ptr.Deref(before.XMapType, "granular"), ptr.Deref(after.XMapType, "granular"); was != is {
-		w.add(path, ListTypeChanged, false, "map "+fromTo(was, is))
+		w.add(path, ListTypeChanged, is == "atomic", "map "+fromTo(was, is))
 	}
 }
 

@@ -39,7 +39,7 @@ func TestAdoptionRemovesWhatTheNewCRDOmits(t *testing.T) {
 				"generator": "old", "meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": e.Namespace,
 				"argocd.argoproj.io/tracking-id": "app", "argocd.argoproj.io/sync-options": "Replace=true, Prune=confirm",
 			}
-			old.Conversion = webhookAt("https://127.0.0.1:1/convert", newCA(t))
+			old.Conversion = harness.WebhookAt("https://127.0.0.1:1/convert", newCA(t))
 			uid := install(e, "any-name_v2.4", fixture.YAML(old)).GetUID()
 			e.PatchCRD("a-person", old.Name(), "metadata: {labels: {team: shop}}")
 
@@ -90,14 +90,14 @@ func TestConversionSetByOthersStays(t *testing.T) {
 		installed, rendered, want *apiextensionsv1.CustomResourceConversion
 		patch                     string
 	}{
-		"an injected CA, when the render has none":          {webhookAt(url, nil), webhookAt(url, nil), webhookAt(url, ca), inject},
-		"an injected CA, when the render has a placeholder": {webhookAt(url, nil), webhookAt(url, []byte("\n")), webhookAt(url, ca), inject},
-		"an injected CA, when the webhook moves":            {webhookAt(url, nil), webhookAt(url+"2", nil), webhookAt(url+"2", ca), inject},
-		"the installer's own CA":                            {webhookAt(url, ca), webhookAt(url, nil), webhookAt(url, ca), ""},
-		"an operator's webhook, over no conversion":         {nil, nil, webhookAt(url, ca), operate},
-		"an operator's webhook, over an explicit None":      {none, none, webhookAt(url, ca), operate},
-		"but not an injected CA, once the webhook goes":     {webhookAt(url, nil), nil, none, inject},
-		"and not the installer's placeholder":               {webhookAt(url, []byte("\n")), webhookAt(url, nil), webhookAt(url, nil), ""},
+		"an injected CA, when the render has none":          {harness.WebhookAt(url, nil), harness.WebhookAt(url, nil), harness.WebhookAt(url, ca), inject},
+		"an injected CA, when the render has a placeholder": {harness.WebhookAt(url, nil), harness.WebhookAt(url, []byte("\n")), harness.WebhookAt(url, ca), inject},
+		"an injected CA, when the webhook moves":            {harness.WebhookAt(url, nil), harness.WebhookAt(url+"2", nil), harness.WebhookAt(url+"2", ca), inject},
+		"the installer's own CA":                            {harness.WebhookAt(url, ca), harness.WebhookAt(url, nil), harness.WebhookAt(url, ca), ""},
+		"an operator's webhook, over no conversion":         {nil, nil, harness.WebhookAt(url, ca), operate},
+		"an operator's webhook, over an explicit None":      {none, none, harness.WebhookAt(url, ca), operate},
+		"but not an injected CA, once the webhook goes":     {harness.WebhookAt(url, nil), nil, none, inject},
+		"and not the installer's placeholder":               {harness.WebhookAt(url, []byte("\n")), harness.WebhookAt(url, nil), harness.WebhookAt(url, nil), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
@@ -119,7 +119,7 @@ func TestConversionSetByOthersStays(t *testing.T) {
 func TestInjectedCAIsNoDriftAndGoesWithTheWebhook(t *testing.T) {
 	e := harness.New(t)
 	widget := e.Widget()
-	widget.Conversion = webhookAt("https://127.0.0.1:1/convert", nil)
+	widget.Conversion = harness.WebhookAt("https://127.0.0.1:1/convert", nil)
 	syncCRDs(e, widget)
 	e.PatchCRD("injector", widget.Name(), fmt.Sprintf("spec: {conversion: {webhook: {clientConfig: {caBundle: %s}}}}", base64.StdEncoding.EncodeToString(newCA(t))))
 

@@ -133,8 +133,8 @@ func TestNewStorageVersionPrunesEveryWrite(t *testing.T) {
 	syncCRDs(e, widget)
 	e.Create("user", widget.Object("v1", "one", "{colour: red}"))
 
-	syncCRDs(e, widget.With(v1, fixture.Version{Name: "v2"}))
-	finding(e, wantBlocked(e, "sync", ship(e, widget.With(v1, fixture.Version{Name: "v2", Storage: true}))), report.DataLoss, "spec.colour")
+	syncCRDs(e, widget.With(v1, fixture.Version{Name: "v2beta1"}))
+	finding(e, wantBlocked(e, "sync", ship(e, widget.With(v1, fixture.Version{Name: "v2beta1", Storage: true}))), report.DataLoss, "spec.colour")
 }
 
 func TestAlreadyInvalidObjectStillCountsForDataLoss(t *testing.T) {
@@ -224,7 +224,7 @@ func TestConversionUnavailableForANewService(t *testing.T) {
 	both := e.Widget().With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2"})
 	syncCRDs(e, both)
 	e.Create("user", both.Object("v1", "one", "{}"))
-	both.Conversion = webhookAt("", nil)
+	both.Conversion = harness.WebhookAt("", nil)
 	both.Conversion.Webhook.ClientConfig = &apiextensionsv1.WebhookClientConfig{Service: &apiextensionsv1.ServiceReference{Namespace: e.Namespace, Name: "converter"}}
 	file := ship(e, both)
 	// No Service leads to this address, so nothing is ever sent there.
@@ -244,7 +244,8 @@ func TestConversionUnavailableForANewService(t *testing.T) {
 	unused.Conversion.Webhook.ClientConfig.Service.Name = "absent"
 	e.Create("helm", fixture.YAML(e.Kind("Gadget")))
 	e.AwaitEstablished(unused.Name())
-	wantNoFindings(e, e.Source(done, "sync", e.WriteFile("unused.yaml", fixture.YAML(unused)), "--adopt"))
+	finding(e, e.Source(done, "sync", e.WriteFile("unused.yaml", fixture.YAML(unused)), "--adopt"), report.ConversionFailing, e.Namespace+"/absent does not exist")
+	e.Create("helm", "{apiVersion: v1, kind: Service, metadata: {name: absent}, spec: {ports: [{port: 443}]}}")
 
 	unused.Conversion.Webhook.ClientConfig.Service.Name = "renamed"
 	wantNoFindings(e, e.Source(done, "plan", e.WriteFile("unused.yaml", fixture.YAML(unused))))

@@ -51,7 +51,7 @@ func TestAStoredVersionThatIsNotServedCountsForItsOwnChange(t *testing.T) {
 			e := harness.New(t)
 			widget, v2 := e.Widget(), fixture.Version{Name: "v2", Spec: fixture.Fields(tc.v2Fields...), Storage: true}
 			if tc.hooked {
-				widget.Conversion = newRenamingWebhook(t).conversion
+				widget.Conversion = newRenamingWebhook(t).Conversion
 			}
 			syncCRDs(e, widget)
 			e.Create("user", widget.Object("v1", "old", "{size: long}"))
@@ -67,16 +67,16 @@ func TestAStoredVersionThatIsNotServedCountsForItsOwnChange(t *testing.T) {
 func TestDroppingAWebhookThatAClientWritesThrough(t *testing.T) {
 	e := harness.New(t)
 	hook := newRenamingWebhook(t)
-	plain := e.Widget().With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Spec: fixture.Fields("length")})
+	plain := e.Widget().With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2beta1", Spec: fixture.Fields("length")})
 	hooked := plain
-	hooked.Conversion = hook.conversion
+	hooked.Conversion = hook.Conversion
 	syncCRDs(e, hooked)
 	e.Apply("user", hooked.Object("v1", "direct", "{size: long}"))
-	e.Apply("user", hooked.Object("v2", "converted", "{length: long}"))
+	e.Apply("user", hooked.Object("v2beta1", "converted", "{length: long}"))
 	file := ship(e, plain)
 	wantEqual(t, "objects", finding(e, wantBlocked(e, "sync", file), report.DataLoss, "spec.length").Objects, []string{e.Namespace + "/converted"})
 
 	e.Apply("user", hooked.Object("v1", "converted", "{size: long}"))
-	hook.down.Store(true)
+	hook.Down.Store(true)
 	e.Source(done, "sync", file)
 }

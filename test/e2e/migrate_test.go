@@ -147,13 +147,13 @@ func TestMigrationThroughAConversionWebhook(t *testing.T) {
 	hook := newRenamingWebhook(t)
 	v1, v2 := fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Spec: fixture.Fields("length")}
 	widget := e.Widget().With(v1, v2)
-	widget.Conversion = hook.conversion
+	widget.Conversion = hook.Conversion
 	syncCRDs(e, widget)
 	e.Apply("user", widget.Object("v1", "one", "{size: large}"))
 	before := e.Get(widget.Resource("v2"), "one")
 	v2.Storage = true
 
-	hook.down.Store(true)
+	hook.Down.Store(true)
 	finding(e, wantBlocked(e, "sync", ship(e, widget.With(v1, v2))), report.ConversionUnavailable, "v2")
 	args := []string{"sync", ship(e, widget.With(v2)), "--migrate", "--allow", "VersionInUse"}
 	finding(e, wantBlocked(e, args...), report.ConversionUnavailable)
@@ -161,10 +161,10 @@ func TestMigrationThroughAConversionWebhook(t *testing.T) {
 	wantText(t, forced.Error, "nothing was trimmed")
 	wantEqual(t, "stored versions with the webhook down", storedVersions(e, widget), []string{"v1", "v2"})
 
-	hook.down.Store(false)
+	hook.Down.Store(false)
 	e.Source(done, args...)
 	wantEqual(t, "stored versions", storedVersions(e, widget), []string{"v2"})
-	hook.down.Store(true) // One version needs no conversion, if every object was rewritten.
+	hook.Down.Store(true) // One version needs no conversion, if every object was rewritten.
 	wantMigrated(e, widget.Resource("v2"), before)
 }
 
@@ -242,7 +242,7 @@ func TestDroppingAConversionWebhookConvertsFirst(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
 			hooked := e.Widget().With(v1, fixture.Version{Name: "v2", Spec: v2.Spec})
-			hooked.Conversion = newRenamingWebhook(t).conversion
+			hooked.Conversion = newRenamingWebhook(t).Conversion
 			syncCRDs(e, hooked)
 			before := e.Create("user", hooked.Object("v2", "one", "{length: long}"))
 			if tc.live != nil {
@@ -259,7 +259,7 @@ func TestDroppingAConversionWebhookConvertsFirst(t *testing.T) {
 	t.Run("unless it does not know the new storage version", func(t *testing.T) {
 		e := harness.New(t)
 		hooked := e.Widget().With(v1)
-		hooked.Conversion = newRenamingWebhook(t).conversion
+		hooked.Conversion = newRenamingWebhook(t).Conversion
 		syncCRDs(e, hooked)
 		e.Create("user", hooked.Object("v1", "one", "{size: long}"))
 		e.Source(done, "sync", ship(e, hooked.With(unserved, v2)), "--allow", "VersionInUse")

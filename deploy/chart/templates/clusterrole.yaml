@@ -18,10 +18,22 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - mutatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - validatingwebhookconfigurations
+    verbs: [list]
   {{- with include "crdsync.groups" . | fromJsonArray }}
   - apiGroups: {{ toJson . }}
     resources: ["*"]
-    verbs: [list{{ if $needs.migrate }}, get, patch{{ end }}]
+    verbs: [get, list, watch{{ if $needs.migrate }}, patch{{ end }}]
   {{- end }}
   {{- if $needs.flux }}
   - apiGroups: [helm.toolkit.fluxcd.io]

@@ -8,11 +8,15 @@ import (
 	"slices"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/conversion"
+	"github.com/crdsync/crdsync/sync/internal/crschema"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/migrate"
+	"github.com/crdsync/crdsync/sync/internal/referrers"
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
@@ -20,18 +24,23 @@ type check func(context.Context, *Change) ([]report.Finding, error)
 
 // A stage runs only if those before it let the change through: there is no use
 // in reading every object for a CRD that is not ours, or not valid.
-var stages = [][]check{
-	{terminating, notAdopted, externallyManaged},
-	{nameConflict, downgrade, rejected},
-	objectChecks,
-}
-
-var objectChecks = []check{conversionUnavailable, unverifiable, dataLoss, invalidObjects, versionInUse, needsMigration, breakingChange}
+var (
+	crdStages = [][]check{
+		{terminating, notAdopted, externallyManaged},
+		{nameConflict, downgrade, rejected},
+	}
+	objectStages = [][]check{
+		{conversionUnavailable, unverifiable, dataLoss, invalidObjects, versionInUse, needsMigration, breakingChange},
+		// The first of these lists the whole cluster.
+		{withdrawnVersions, mayMigrate},
+	}
+)
 
 // Change is a write that crdsync intends, and all that the checks know of it.
 type Change struct {
 	*merge.Write
 	Client    *cluster.Client
+	Server    crschema.Server
 	Source    config.Source
 	Revision  inventory.Revision
 	Inventory *inventory.Inventory
@@ -41,29 +50,50 @@ type Change struct {
 	Exclusion func() string
 	// Repair is true if the render is as it was, and the live CRD is what changed.
 	Repair bool
-	Names  *Names
+	// ReadOnly is true if no write will follow.
+	ReadOnly  bool
+	Names     *Names
+	Referrers *referrers.Index
+	// Conversion is what came of trying the live CRD's webhook.
+	Conversion conversion.Outcome
 	// DryRuns is where dry runs that passed are remembered. Reuse says to trust
 	// it, which only a plan that will not be written may do.
 	DryRuns *DryRuns
 	Reuse   bool
 
 	// Reused is set if a dry run was skipped.
-	Reused     bool
-	scan       *scan.Result
+	Reused bool
+	// Scan is set once the objects have been looked at. Unless the change is
+	// ReadOnly it goes on watching them, until it is closed.
+	Scan *scan.Scan
+
+	result     *scan.Result
 	listFailed bool
 }
 
-// Run returns the findings of all checks, with the source's allow list applied.
-func Run(ctx context.Context, c *Change) ([]report.Finding, error) {
-	return run(ctx, c, stages...)
+// CRD returns the findings about the CRD itself, with the source's allow list applied.
+func CRD(ctx context.Context, c *Change) ([]report.Finding, error) {
+	return run(ctx, c, crdStages)
 }
 
-// Objects runs only the checks on live objects, which can change while the CRD does not.
+// Objects returns the findings about the live objects and their clients, as of now.
 func Objects(ctx context.Context, c *Change) ([]report.Finding, error) {
-	return run(ctx, c, objectChecks)
+	c.result, c.listFailed = nil, false
+	return run(ctx, c, objectStages)
 }
 
-func run(ctx context.Context, c *Change, stages ...[]check) ([]report.Finding, error) {
+// Cutover is Objects for the moment before the write. Later writes to the objects are left to Scan.Finish.
+func Cutover(ctx context.Context, c *Change) ([]report.Finding, error) {
+	c.result, c.listFailed = c.Scan.Cutover(), false
+	return run(ctx, c, objectStages)
+}
+
+// List starts the Scan.
+func (c *Change) List(ctx context.Context) {
+	c.Scan = scan.Run(ctx, c.Client, c.forScan(), !c.ReadOnly)
+}
+
+func run(ctx context.Context, c *Change, stages [][]check) ([]report.Finding, error) {
 	var findings []report.Finding
 	for _, stage := range stages {
 		for _, check := range stage {
@@ -97,7 +127,7 @@ func Finding(code report.Code, crd, format string, args ...any) report.Finding {
 // Retires reports whether objects have to be looked at, and maybe rewritten,
 // before the write.
 func (c *Change) Retires() bool {
-	return c.trims() || c.scan != nil && c.scan.NameRemoved.Count > 0
+	return c.trims() || c.Found().Of(scan.NamesRemoved).Count > 0
 }
 
 func (c *Change) trims() bool {
@@ -112,35 +142,56 @@ func (c *Change) Route() migrate.Route {
 	return migrate.RouteTo(c.Live, c.Next, c.Source.Migrate)
 }
 
-// Listed reports whether the findings rest on a list of the objects.
-func (c *Change) Listed() bool {
-	return c.scan != nil && c.scan.Listed
+// Found returns what the last findings rest on.
+func (c *Change) Found() *scan.Result {
+	if c.result == nil {
+		return &scan.Result{}
+	}
+	return c.result
 }
 
 // objects lists the live objects once for all checks, and only if the change calls for it.
 func (c *Change) objects(ctx context.Context) *scan.Result {
-	if c.Live == nil || !c.SpecChanges {
-		return &scan.Result{}
+	if c.Live == nil || !c.SpecChanges || c.result != nil {
+		return c.Found()
 	}
-	if c.scan == nil {
-		c.scan = scan.Run(ctx, c.Client, c.Live, c.Next, c.Route().ConvertsFirst)
+	if c.Scan == nil {
+		c.List(ctx)
 	}
-	return c.scan
+	c.result = c.Scan.Result()
+	return c.result
 }
 
+func (c *Change) forScan() scan.Change {
+	return scan.Change{
+		Live: c.Live, Next: c.Next, Server: c.Server, Rewrites: c.trims(), ConvertsFirst: c.Route().ConvertsFirst,
+		ReleaseMoved: func(ctx context.Context, release, version string) bool {
+			return c.Referrers.ReleaseMoved(ctx, release, c.kindAt(version))
+		},
+	}
+}
+
+// found returns a finding that informs, or that no allow list can lift.
 func (c *Change) found(code report.Code, format string, args ...any) []report.Finding {
-	finding := Finding(code, c.Next.Name, format, args...)
-	if c.Source.Allows(code, c.Next.Name, c.Revision.Version) {
-		finding.Blocking, finding.Allowed = false, true
-	}
-	return []report.Finding{finding}
+	return []report.Finding{Finding(code, c.Next.Name, format, args...)}
 }
 
-func (c *Change) foundIn(objects *scan.Tally, code report.Code, format string, args ...any) []report.Finding {
+// allowable returns a finding that states a harm. It goes on with the way out or,
+// if the source's allow list accepts the harm, with that.
+func (c *Change) allowable(code report.Code, harm, wayOut string) []report.Finding {
+	if !c.Source.Allows(code, c.Next.Name, c.Revision.Version) {
+		return c.found(code, "%s. %s.", harm, wayOut)
+	}
+	findings := c.found(code, "%s. The source's allow list accepts this.", harm)
+	findings[0].Blocking, findings[0].Allowed = false, true
+	return findings
+}
+
+// about gives findings their objects. Without any, there is no finding.
+func about(objects *scan.Tally, findings []report.Finding) []report.Finding {
 	if objects.Count == 0 {
 		return nil
 	}
-	findings := c.found(code, format, args...)
 	findings[0].Count, findings[0].Objects = objects.Count, objects.Sample
 	return findings
 }
@@ -152,3 +203,16 @@ func (c *Change) allowing(code report.Code) string {
 
 // How many field paths a message names.
 const shownPaths = 10
+
+func count(objects *scan.Tally) string {
+	return prose.Count(objects.Count, "object")
+}
+
+func paths(objects *scan.Tally) string {
+	return prose.List(objects.Details(), shownPaths)
+}
+
+// rules lists details that have commas of their own.
+func rules(objects *scan.Tally) string {
+	return prose.Clauses(objects.Details(), shownPaths)
+}

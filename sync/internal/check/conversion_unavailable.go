@@ -6,81 +6,71 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/conversion"
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 func conversionUnavailable(ctx context.Context, c *Change) ([]report.Finding, error) {
+	if c.Live == nil || !c.SpecChanges {
+		return nil, nil
+	}
 	converting := c.Next
-	if c.trims() {
-		converting = c.Route().Bridge(c.Live, c.Next)
+	if c.Route().ConvertsFirst {
+		converting = c.Live
 	}
-	if c.Live == nil || !c.SpecChanges || !crdspec.HasWebhook(converting) || len(converting.Spec.Versions) == 1 {
+	if !crdspec.HasWebhook(converting) || len(converting.Spec.Versions) == 1 && !c.trims() {
 		return nil, nil
 	}
-	resource := crdspec.GroupResource(c.Live.Name)
-	readable := scan.ReadableVersions(c.Live)
-	if len(readable) == 0 {
-		return c.cannotList(scan.ErrNothingServed), nil
+	if is := conversion.AddressOf(converting); is != conversion.AddressOf(c.Live) {
+		return c.checkNewWebhook(ctx, is.Service)
 	}
-	// A list that fails in the webhook had an object to convert.
-	exist, err := c.Client.AnyObject(ctx, resource.WithVersion(readable[0]))
-	if err != nil && !cluster.IsConversionFailure(err) {
-		return c.cannotList(err), nil
+	if c.Conversion.Err != nil {
+		return c.cannotList(c.Conversion.Err), nil
 	}
-	if err == nil && !exist {
+	if c.Conversion.Version == "" {
 		return nil, nil
 	}
-
-	was, is := webhookOf(c.Live), webhookOf(converting)
-	if was.url != is.url || was.service != is.service {
-		return c.checkService(ctx, is.service)
+	findings := c.allowable(report.ConversionUnavailable,
+		fmt.Sprintf("Objects exist, and reading them as %s fails: %s", c.Conversion.Version, c.Conversion.Reason),
+		"Bring the webhook up, or go on with "+c.allowing(report.ConversionUnavailable))
+	if c.Conversion.TimedOut && Blocks(findings) {
+		c.result = &scan.Result{} // A list would hang too.
 	}
-	for _, version := range crdspec.Served(c.Live) {
-		if _, err := c.Client.AnyObject(ctx, resource.WithVersion(version)); err != nil {
-			return c.found(report.ConversionUnavailable,
-				"Objects exist, and listing them as %s fails: %s. Bring the webhook up, or go on with %s.",
-				version, cluster.Explain(err, "list", resource), c.allowing(report.ConversionUnavailable)), nil
-		}
-	}
-	return nil, nil
+	return findings, nil
 }
 
-func (c *Change) checkService(ctx context.Context, service types.NamespacedName) ([]report.Finding, error) {
+func (c *Change) checkNewWebhook(ctx context.Context, service types.NamespacedName) ([]report.Finding, error) {
 	if service.Name == "" {
 		return nil, nil // Only the API server can tell whether a URL answers.
+	}
+	// A read that fails in the live webhook had an object to convert.
+	if c.Conversion.Version == "" {
+		version := scan.ReadableVersion(c.Live)
+		if version == "" {
+			return c.cannotList(scan.ErrNothingServed), nil
+		}
+		if object, err := c.Client.FirstObject(ctx, crdspec.GroupResource(c.Live.Name).WithVersion(version)); err != nil {
+			return c.cannotList(err), nil
+		} else if object == nil {
+			return nil, nil
+		}
 	}
 	ready, err := c.Client.HasReadyEndpoint(ctx, service.Namespace, service.Name)
 	switch {
 	case cluster.IsUnauthorized(err):
-		return c.found(report.Unverifiable, "The endpoints of the webhook's Service %s cannot be checked: %s. Or go on unchecked with %s.",
-			service, cluster.Explain(err, "list", discoveryv1.Resource("endpointslices")), c.allowing(report.Unverifiable)), nil
+		return c.allowable(report.Unverifiable,
+			fmt.Sprintf("The endpoints of the webhook's Service %s cannot be checked: %s", service, cluster.Explain(err, "list", discoveryv1.Resource("endpointslices"))),
+			"Or go on unchecked with "+c.allowing(report.Unverifiable)), nil
 	case err != nil:
 		return nil, fmt.Errorf("listing the endpoints of the Service %s: %w", service, err)
 	case ready:
 		return nil, nil
 	}
-	return c.found(report.ConversionUnavailable,
-		"Objects exist, and would be converted by the Service %s, which has no ready endpoint. Deploy it first, or go on with %s.",
-		service, c.allowing(report.ConversionUnavailable)), nil
-}
-
-type webhookAddress struct {
-	url     string
-	service types.NamespacedName
-}
-
-func webhookOf(crd *crdspec.CRD) webhookAddress {
-	if !crdspec.HasWebhook(crd) || crd.Spec.Conversion.Webhook == nil || crd.Spec.Conversion.Webhook.ClientConfig == nil {
-		return webhookAddress{}
-	}
-	client := crd.Spec.Conversion.Webhook.ClientConfig
-	if client.Service != nil {
-		return webhookAddress{service: types.NamespacedName{Namespace: client.Service.Namespace, Name: client.Service.Name}}
-	}
-	return webhookAddress{url: ptr.Deref(client.URL, "")}
+	return c.allowable(report.ConversionUnavailable,
+		fmt.Sprintf("Objects exist, and would be converted by the Service %s, which has no ready endpoint", service),
+		"Deploy it first, or go on with "+c.allowing(report.ConversionUnavailable)), nil
 }

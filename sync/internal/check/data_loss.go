@@ -2,22 +2,34 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 func dataLoss(ctx context.Context, c *Change) ([]report.Finding, error) {
 	objects := c.objects(ctx)
+	lost, wayOut := objects.Of(scan.Lost), "Move or remove those values first"
+	if objects.Of(scan.Overwritten).Count == lost.Count {
+		wayOut = "Have one manager apply the whole value first"
+	}
+	return about(lost, c.allowable(report.DataLoss,
+		fmt.Sprintf("In %s, the new CRD would %s", count(lost), losses(objects)),
+		wayOut+", or accept the loss with "+c.allowing(report.DataLoss))), nil
+}
+
+// losses completes the sentence "The new CRD would ...".
+func losses(objects *scan.Result) string {
 	var harms []string
-	if paths := objects.LostPaths.List(); len(paths) > 0 {
-		harms = append(harms, "drop "+prose.List(paths, shownPaths))
+	for _, harm := range []struct {
+		effect scan.Effect
+		verb   string
+	}{{scan.Dropped, "drop"}, {scan.Mistyped, "want another type at"}, {scan.Overwritten, "make atomic"}} {
+		if tally := objects.Of(harm.effect); tally.Count > 0 {
+			harms = append(harms, harm.verb+" "+paths(tally))
+		}
 	}
-	if paths := objects.MistypedPaths.List(); len(paths) > 0 {
-		harms = append(harms, "want another type at "+prose.List(paths, shownPaths))
-	}
-	return c.foundIn(&objects.Lost, report.DataLoss,
-		"In %s, the new CRD would %s. Move or remove those values first, or accept the loss with %s.",
-		prose.Count(objects.Lost.Count, "object"), strings.Join(harms, ", and "), c.allowing(report.DataLoss)), nil
+	return strings.Join(harms, ", and ")
 }

@@ -19,11 +19,11 @@ const bundleVersion = "gateway.networking.k8s.io/bundle-version"
 func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
 	const allow = "allow: [Downgrade] (--allow Downgrade)"
 	if reason := cmp.Or(olderSource(c), olderBundle(c)); reason != "" {
-		return c.found(report.Downgrade, "%s. Move the source forward to match, or go back on purpose with %s.", reason, allow), nil
+		return c.allowable(report.Downgrade, reason, "Move the source forward to match, or go back on purpose with "+allow), nil
 	}
 	if reason := repairRemoves(c); reason != "" {
-		return c.found(report.Downgrade, "%s. If the live CRD is newer, move the source forward to match. If it is older, as after a rollback, "+
-			"put ours back with %s; the objects are still checked.", reason, allow), nil
+		return c.allowable(report.Downgrade, reason, "If the live CRD is newer, move the source forward to match. If it is older, as after a rollback, "+
+			"put ours back with "+allow+"; the objects are still checked"), nil
 	}
 	return nil, nil
 }

@@ -17,12 +17,17 @@ import (
 // DryRuns remembers, for each CRD, the last dry run that passed. A daemon that
 // polls a Blocked or observed source then sends the server no schema twice.
 type DryRuns struct {
-	passed sync.Map // CRD name to the digest of the request
+	passed sync.Map // A rehearsal to the digest of its request.
 }
 
-func (c *Change) dryRun(ctx context.Context, patchType types.PatchType, body []byte) error {
-	digest := sha256.Sum256(body)
-	if last, _ := c.DryRuns.passed.Load(c.Next.Name); c.Reuse && last == digest {
+type rehearsal struct {
+	crd    string
+	number int
+}
+
+func (c *Change) dryRun(ctx context.Context, number int, patchType types.PatchType, body []byte) error {
+	key, digest := rehearsal{c.Next.Name, number}, sha256.Sum256(body)
+	if last, _ := c.DryRuns.passed.Load(key); c.Reuse && last == digest {
 		c.Reused = true
 		return nil
 	}
@@ -33,14 +38,15 @@ func (c *Change) dryRun(ctx context.Context, patchType types.PatchType, body []b
 		err = c.Client.DryRun(ctx, c.Next.Name, patchType, body)
 	}
 	if err == nil {
-		c.DryRuns.passed.Store(c.Next.Name, digest)
+		c.DryRuns.passed.Store(key, digest)
 	}
 	return err
 }
 
-// validateInProcess runs the API server's validation on the final CRD, as it
-// will be once removed versions have left storedVersions.
-func validateInProcess(ctx context.Context, live, next *crdspec.CRD) error {
+// validateInProcess stands in for a dry run that a plan has no right to. It validates
+// the final CRD, as it will be once removed versions have left storedVersions.
+func (c *Change) validateInProcess(ctx context.Context) error {
+	live, next := c.Live, c.Next
 	final := *next
 	final.Status.StoredVersions = []string{crdspec.Storage(next)}
 	candidate, err := crdspec.Internal(&final)
@@ -58,6 +64,9 @@ func validateInProcess(ctx context.Context, live, next *crdspec.CRD) error {
 		errs = validation.ValidateCustomResourceDefinitionUpdate(ctx, candidate, current)
 	}
 	if len(errs) == 0 {
+		if err := c.Server.CompileRules(live, next); err != nil {
+			return apierrors.NewBadRequest(err.Error())
+		}
 		return nil
 	}
 	return apierrors.NewInvalid(apiextensionsv1.Kind("CustomResourceDefinition"), next.Name, errs)

@@ -23,9 +23,8 @@ func externallyManaged(_ context.Context, c *Change) ([]report.Finding, error) {
 	if manager == "" {
 		return nil, nil
 	}
-	return c.found(report.ExternallyManaged,
-		"The CRD is managed by %s, which would put it back. Leave it out with exclude: [%q] (--exclude '%[2]s'), or write it anyway with %s.",
-		manager, c.Exclusion(), c.allowing(report.ExternallyManaged)), nil
+	return c.allowable(report.ExternallyManaged, fmt.Sprintf("The CRD is managed by %s, which would put it back", manager),
+		fmt.Sprintf("Leave it out with exclude: [%q] (--exclude '%[1]s'), or write it anyway with %s", c.Exclusion(), c.allowing(report.ExternallyManaged))), nil
 }
 
 func externalManager(crd *crdspec.CRD) string {

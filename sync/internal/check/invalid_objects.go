@@ -2,14 +2,20 @@ package check
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 func invalidObjects(ctx context.Context, c *Change) ([]report.Finding, error) {
-	invalid := &c.objects(ctx).Invalid
-	return c.foundIn(invalid, report.InvalidObjects,
-		"The new schema makes %s invalid, at %s. Fix that first, or go on with %s.",
-		prose.Count(invalid.Count, "valid object"), prose.List(invalid.Paths.List(), shownPaths), c.allowing(report.InvalidObjects)), nil
+	objects := c.objects(ctx)
+	invalid, wayOut := objects.Of(scan.Invalid), "Fix that first"
+	if objects.Of(scan.Defaulted).Count+objects.Of(scan.Redefaulted).Count > 0 {
+		wayOut += " (where a default comes or goes, by setting the field in the object)"
+	}
+	return about(invalid, c.allowable(report.InvalidObjects,
+		fmt.Sprintf("The new schema makes %s invalid, at %s", prose.Count(invalid.Count, "valid object"), rules(invalid)),
+		wayOut+", or go on with "+c.allowing(report.InvalidObjects))), nil
 }

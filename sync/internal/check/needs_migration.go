@@ -6,6 +6,7 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 func needsMigration(ctx context.Context, c *Change) ([]report.Finding, error) {
@@ -19,11 +20,12 @@ func needsMigration(ctx context.Context, c *Change) ([]report.Finding, error) {
 		if len(crdspec.RemovedStored(c.Live, c.Next)) == 0 {
 			fate = "lose its conversion webhook"
 		}
-		return c.foundIn(&objects.All, report.NeedsMigration,
+		return about(objects.Of(scan.Exists), c.found(report.NeedsMigration,
 			"%s would %s while it is in status.storedVersions, with %s. "+wayOut,
-			prose.List(route.Stranded, 5), fate, prose.Count(objects.All.Count, "live object"), storage), nil
+			prose.List(route.Stranded, 5), fate, prose.Count(objects.Of(scan.Exists).Count, "live object"), storage)), nil
 	}
-	return c.foundIn(&objects.NameRemoved, report.NeedsMigration,
+	naming := objects.Of(scan.NamesRemoved)
+	return about(naming, c.found(report.NeedsMigration,
 		"%s would be removed, and the managedFields of %s name it, which makes every server-side apply fail. "+wayOut,
-		prose.List(crdspec.Removed(c.Live, c.Next), 5), prose.Count(objects.NameRemoved.Count, "object"), storage), nil
+		prose.List(crdspec.Removed(c.Live, c.Next), 5), count(naming), storage)), nil
 }

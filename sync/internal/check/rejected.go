@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -22,38 +24,50 @@ func rejected(ctx context.Context, c *Change) ([]report.Finding, error) {
 			"The scope cannot change from %s to %s, and deleting the CRD would delete its objects. Keep the old scope with patches, or exclude the CRD.",
 			c.Live.Spec.Scope, c.Next.Spec.Scope), nil
 	}
-	// While a version is stored the server refuses to remove it, so it is shown the bridge.
-	probe := *c.Write
-	if c.trims() {
-		probe.Next = c.Route().Bridge(c.Live, c.Next)
+	if field := c.Server.UnknownField(c.Next); field != "" {
+		return c.found(report.Rejected, "The %s does not know the field %s. Remove it with patches, or upgrade the cluster first.", c.Server, field), nil
 	}
-	patchType, body, err := probe.DryRunBody()
-	if err != nil {
-		return nil, err
+	var (
+		crds = c.rehearsals()
+		err  error
+	)
+	for i := 0; i < len(crds) && err == nil; i++ {
+		write := *c.Write
+		write.Next = crds[i]
+		patchType, body, bodyErr := write.DryRunBody()
+		if bodyErr != nil {
+			return nil, bodyErr
+		}
+		if size := storedSize(crds[i], len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
+			return c.found(report.Rejected,
+				"The CRD takes %s, and etcd stores at most %s. Remove descriptions or old versions, in the source or with patches.",
+				config.Size(size), config.Size(etcdLimit)), nil
+		}
+		err = c.dryRun(ctx, i, patchType, body)
 	}
-	largest := c.Next
-	if c.trims() && migrate.NeedsBridge(c.Live, c.Next) {
-		largest = probe.Next
-	}
-	if size := storedSize(largest, len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
-		return c.found(report.Rejected,
-			"The CRD takes %s, and etcd stores at most %s. Remove descriptions or old versions, in the source or with patches.",
-			config.Size(size), config.Size(etcdLimit)), nil
-	}
-
-	err = c.dryRun(ctx, patchType, body)
-	if cluster.IsUnauthorized(err) || err == nil && c.trims() {
-		err = validateInProcess(ctx, c.Live, c.Next)
+	if cluster.IsUnauthorized(err) {
+		if !c.ReadOnly {
+			return nil, lacksRight(err)
+		}
+		err = c.validateInProcess(ctx)
 	}
 	if !isRefusal(err) {
 		return nil, err
 	}
-	refuser := cluster.Admitter(err)
-	if refuser == "" {
-		version, _ := c.Client.ServerVersion(ctx) // It only adds to the message.
-		refuser = strings.TrimSpace("API server " + version)
+	return c.found(report.Rejected, "The %s refuses the CRD: %s. Fix it in the source or with patches.", cmp.Or(cluster.Admitter(err), c.Server.String()), refusal(err)), nil
+}
+
+// rehearsals returns the CRDs to show the server. It refuses to remove a version that
+// is stored, so it is shown the next CRD with those, and the bridge that comes before.
+func (c *Change) rehearsals() []*crdspec.CRD {
+	if !c.trims() {
+		return []*crdspec.CRD{c.Next}
 	}
-	return c.found(report.Rejected, "The %s refuses the CRD: %s. Fix it in the source or with patches.", refuser, refusal(err)), nil
+	crds := []*crdspec.CRD{migrate.Withdrawal(c.Live, c.Next)}
+	if migrate.NeedsBridge(c.Live, c.Next) {
+		crds = append(crds, c.Route().Bridge(c.Live, c.Next))
+	}
+	return crds
 }
 
 func isRefusal(err error) bool {

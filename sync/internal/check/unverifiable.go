@@ -25,8 +25,8 @@ func (c *Change) cannotList(err error) []report.Finding {
 	reason := "The change has to be checked against the live objects, and they cannot be listed: " +
 		cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))
 	if c.trims() {
-		return []report.Finding{Finding(report.Unverifiable, c.Live.Name,
-			"%s. No setting lifts this, because objects may still be stored as %s.", reason, prose.List(c.Route().Stranded, 5))}
+		return c.found(report.Unverifiable,
+			"%s. No setting lifts this, because objects may still be stored as %s.", reason, prose.List(c.Route().Stranded, 5))
 	}
-	return c.found(report.Unverifiable, "%s. Or go on unchecked with %s.", reason, c.allowing(report.Unverifiable))
+	return c.allowable(report.Unverifiable, reason, "Or go on unchecked with "+c.allowing(report.Unverifiable))
 }

@@ -60,6 +60,9 @@ func (c *Client) Apply(ctx context.Context, name string, body []byte) (*Metadata
 func (c *Client) DryRun(ctx context.Context, name string, patchType types.PatchType, body []byte) error {
 	options := patchOptions(patchType)
 	options.DryRun = []string{metav1.DryRunAll}
+	if patchType != types.ApplyPatchType {
+		options.FieldValidation = metav1.FieldValidationStrict // As the apply will be.
+	}
 	_, err := c.crdMetadata.Patch(ctx, name, patchType, body, options)
 	return err
 }
@@ -111,6 +114,15 @@ func (c *Client) SetStoredVersions(ctx context.Context, crd *crdspec.CRD, versio
 	}
 	_, err = c.crdMetadata.Patch(ctx, crd.Name, types.MergePatchType, body, patchOptions(types.MergePatchType), "status")
 	return err
+}
+
+// MaySetStoredVersions returns the refusal if crdsync has no right to SetStoredVersions.
+func (c *Client) MaySetStoredVersions(ctx context.Context, name string) error {
+	_, err := c.crdMetadata.Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
+	if IsUnauthorized(err) {
+		return err
+	}
+	return nil
 }
 
 // Delete deletes a CRD, and with it every object of its kind, if it is still as given.

@@ -16,8 +16,13 @@ import (
 var (
 	admissionWebhook = regexp.MustCompile(`(?:admission|calling) webhook "([^"]+)"`)
 	admissionPolicy  = regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)'`)
-	listIndex        = regexp.MustCompile(`\[[^\]]*\]`)
+	// passingDetail differs between two failures that have the same cause.
+	passingDetail = regexp.MustCompile(`\S+:\d+->|current time \S+ `)
+	listIndex     = regexp.MustCompile(`\[[^\]]*\]`)
 )
+
+// ErrSlowConversion stands for a read that was given up on.
+var ErrSlowConversion = errors.New("the CRD's conversion webhook does not answer in time")
 
 // Admitter returns the admission webhook or policy that an error comes from, or "".
 func Admitter(err error) string {
@@ -43,6 +48,20 @@ func IsConversionFailure(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "conversion webhook")
 }
 
+// conversionFailure passes on why the server could not reach a webhook. What a
+// webhook itself answers can quote an object.
+func conversionFailure(err error) string {
+	const check = "; check its Service, Pods and caBundle"
+	_, reason, _ := strings.Cut(err.Error(), " failed: ")
+	switch {
+	case strings.HasPrefix(reason, `Post "`), strings.HasPrefix(reason, "unable to load root certificates"):
+		return "the API server cannot reach the CRD's conversion webhook: " + passingDetail.ReplaceAllString(reason, "") + check
+	case errors.Is(err, ErrSlowConversion):
+		return err.Error() + check
+	}
+	return "the CRD's conversion webhook answered with an error, which can quote an object and is left out; kubectl get shows it"
+}
+
 // Explain says why a request about users' objects failed. The server's own
 // message can quote an object, so only its safe parts are passed on.
 func Explain(err error, verb string, resource schema.GroupResource) string {
@@ -52,7 +71,7 @@ func Explain(err error, verb string, resource schema.GroupResource) string {
 		return fmt.Sprintf("crdsync may not %s them; add the rule {apiGroups: [%q], resources: [%q], verbs: [%q]} to its ClusterRole",
 			verb, resource.Group, resource.Resource, verb)
 	case IsConversionFailure(err):
-		return "the CRD's conversion webhook failed; check its Service, Pods and caBundle"
+		return conversionFailure(err)
 	case Admitter(err) != "":
 		return Admitter(err) + " did not let it through; see that it admits a write that changes nothing"
 	case !errors.As(err, &status):

@@ -59,7 +59,7 @@ func subresourcesOf(crd *crdspec.CRD) []string {
 // Updated is the expectation of a CRD that was live before.
 func Updated(live, next *crdspec.CRD) *Expectation {
 	e := Created(next)
-	e.withdrawn = slices.DeleteFunc(crdspec.Served(live), func(version string) bool { return slices.Contains(e.served, version) })
+	e.withdrawn = crdspec.Withdrawn(live, next)
 	e.schemas = map[string]outline{}
 	for _, version := range e.served {
 		// The server publishes no schema for a legacy CRD that is not structural.

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"bytes"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -140,6 +141,13 @@ func Installers(crd metav1.Object) []string {
 func VersionsRewritten(crd metav1.Object) bool {
 	m, err := readManagers(crd.GetManagedFields())
 	return err != nil || !m.ours.Has(dotted("spec.versions"))
+}
+
+// HasWebhook reports, from a CRD's metadata alone, whether it has a conversion webhook.
+func HasWebhook(crd metav1.Object) bool {
+	return slices.ContainsFunc(crd.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		return e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.GetRawBytes(), []byte(`"f:conversionReviewVersions"`))
+	})
 }
 
 // LastWriter returns the manager, other than crdsync, that last wrote the CRD

@@ -1,27 +1,59 @@
 package migrate
 
 import (
+	"context"
 	"path"
 	"slices"
 
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/sync/internal/crschema"
 	"github.com/crdsync/crdsync/sync/internal/managed"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// retarget points the entries that name a version which the CRD lacks at its
-// storage version. One such entry makes every server-side apply to the object
-// fail. It returns nil if there is none.
-func retarget(entries []metav1.ManagedFieldsEntry, crd *crdspec.CRD) ([]metav1.ManagedFieldsEntry, error) {
-	retired := func(e metav1.ManagedFieldsEntry) bool { return crdspec.Version(crd, path.Base(e.APIVersion)) == nil }
-	if !slices.ContainsFunc(entries, retired) {
+// owners moves managedFields entries off the versions that the next CRD lacks.
+// One such entry makes every server-side apply to its object fail.
+type owners struct {
+	next      *crdspec.CRD
+	successor string
+	// renames is nil without a webhook, since a field then has the same path in every version.
+	renames *renames
+}
+
+func newOwners(m *Migration, schemas map[string]*crschema.Schema, limiter *rate.Limiter) *owners {
+	o := &owners{next: m.Next, successor: scan.Successor(m.Next)}
+	if crdspec.HasWebhook(m.Live) {
+		o.renames = newRenames(m.Client, crdspec.GroupResource(m.Live.Name).WithVersion(o.successor), schemas[o.successor], limiter)
+	}
+	return o
+}
+
+func (o *owners) isRemoved(entry metav1.ManagedFieldsEntry) bool {
+	return crdspec.Version(o.next, path.Base(entry.APIVersion)) == nil
+}
+
+func (o *owners) nameRemovedVersion(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), o.isRemoved)
+}
+
+// retarget returns the object's managedFields without a removed version, or nil if they name none.
+func (o *owners) retarget(ctx context.Context, object *unstructured.Unstructured) (result []metav1.ManagedFieldsEntry, err error) {
+	entries := object.GetManagedFields()
+	if !slices.ContainsFunc(entries, o.isRemoved) {
 		return nil, nil
 	}
-	var result []metav1.ManagedFieldsEntry
+	if o.renames != nil {
+		if entries, err = o.renames.translate(ctx, object, entries, o.isRemoved); err != nil {
+			return nil, err
+		}
+	}
 	for _, entry := range entries {
-		if retired(entry) {
-			entry.APIVersion = crd.Spec.Group + "/" + crdspec.Storage(crd)
+		if o.isRemoved(entry) {
+			entry.APIVersion = o.next.Spec.Group + "/" + o.successor
 		}
 		// The server keeps only one of two entries with the same key.
 		twin := slices.IndexFunc(result, func(e metav1.ManagedFieldsEntry) bool {
@@ -31,7 +63,6 @@ func retarget(entries []metav1.ManagedFieldsEntry, crd *crdspec.CRD) ([]metav1.M
 			result = append(result, entry)
 			continue
 		}
-		var err error
 		if result[twin], err = union(result[twin], entry); err != nil {
 			return nil, err
 		}

@@ -11,58 +11,55 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
-)
-
-const (
-	// After the storage version changes, an API server can go on writing the old
-	// one for a moment, and with several servers the slowest counts.
-	settleTime = 5 * time.Second
-	// Only a client that keeps writing a retired version needs more passes.
-	maxPasses = 6
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 // ErrChanged means that the CRD changed under the migration, which therefore proves nothing.
 var ErrChanged = errors.New("the CRD changed during the migration, so nothing was trimmed")
 
-// Migration clears the way from a live CRD, whose storage version is already
-// the final one, to a CRD without some of its versions.
+// Migration clears the way from a live CRD, which already stores and serves the
+// final storage version, to a CRD without some of its versions.
 type Migration struct {
 	Client     *cluster.Client
 	Live, Next *crdspec.CRD
-	Route      Route
+	// Route has no stranded versions if only managedFields are in the way.
+	Route Route
 	// MayRewrite is false if the migration has to stop at the first object.
 	MayRewrite bool
-	// Progress is told how many objects a pass has been through.
+	// Rate is in objects a second.
+	Rate    int
+	History *History
+	// Progress is told how many objects the migration has been through.
 	Progress func(objects int)
 }
 
-// Run can be stopped at any point, and begins again from what the cluster holds.
+// Run writes each object that is in the way, once. It can be stopped at any
+// point, and begins again from what the cluster holds.
 func (m *Migration) Run(ctx context.Context) error {
-	rewriter, err := newRewriter(m)
+	attempt, err := m.History.begin(m.Live)
 	if err != nil {
 		return err
 	}
-	settled := time.Now().Add(settleTime)
-	for pass := 1; ; pass++ {
-		conclusive := !time.Now().Before(settled)
-		outcome, err := rewriter.pass(ctx)
-		switch {
-		case err != nil:
-			return err
-		case outcome.rewritten == 0 && conclusive:
-			return m.trim(ctx)
-		case pass == maxPasses:
-			return fmt.Errorf("after %d passes, %s still had to be rewritten, such as %s, so nothing was trimmed; stop the clients that write %s",
-				pass, prose.Count(outcome.rewritten, "object"), outcome.example, prose.List(crdspec.Removed(m.Live, m.Next), 5))
-		}
+	if err = m.run(ctx, attempt); ctx.Err() == nil {
+		m.History.end(m.Live, attempt, err)
+	}
+	return err
+}
+
+func (m *Migration) run(ctx context.Context, attempt *attempt) error {
+	if len(m.Route.Stranded) > 0 {
+		// After this, every write stores its object in the final version, whoever makes it.
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(time.Until(settled)):
+		case <-time.After(time.Until(attempt.began.Add(scan.SettleTime))):
 		}
 	}
+	if err := newRewriter(m, attempt).rewriteAll(ctx); err != nil {
+		return err
+	}
+	return m.trim(ctx)
 }
 
 func (m *Migration) trim(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -13,148 +14,139 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
-	"github.com/crdsync/crdsync/sync/internal/scan"
+	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-const (
-	// Every rewrite is a write to etcd and an event for each watcher of the kind.
-	rewritesPerSecond = 100
-	rewriters         = 4
-)
+const rewriters = 4
+
+// An object that its controller keeps writing takes a few tries to catch between two writes.
+var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 
 type rewriter struct {
 	*Migration
+	attempt  *attempt
 	resource schema.GroupResource
-	// through is the version to list and patch through: the storage version, so
-	// that no other prunes on the way.
-	through string
-	// former, if set, is the only other version that objects can be stored in.
-	former      string
-	lacksValues func(map[string]any) bool
-	mistyped    func(map[string]any) []string
-	limiter     *rate.Limiter
+	storage  string
+	schemas  map[string]*crschema.Schema
+	owners   *owners
+	// Every rewrite is a write to etcd and an event for each watcher of the kind.
+	limiter *rate.Limiter
 }
 
-type outcome struct {
-	visited, rewritten int
-	example            string
-}
-
-func newRewriter(m *Migration) (*rewriter, error) {
+func newRewriter(m *Migration, attempt *attempt) *rewriter {
+	var set crschema.Set
 	r := &rewriter{
-		Migration: m,
-		resource:  crdspec.GroupResource(m.Live.Name),
-		through:   crdspec.Storage(m.Live),
-		mistyped:  scan.Mistyped(m.Live, crdspec.Storage(m.Live)),
-		limiter:   rate.NewLimiter(rewritesPerSecond, rewriters),
+		Migration: m, attempt: attempt, resource: crdspec.GroupResource(m.Live.Name), storage: crdspec.Storage(m.Live),
+		schemas: set.Versions(m.Live), limiter: rate.NewLimiter(rate.Limit(m.Rate), 1),
 	}
-	if !crdspec.Serves(m.Live, r.through) {
-		readable := scan.ReadableVersions(m.Live)
-		if len(readable) == 0 {
-			return nil, scan.ErrNothingServed
-		}
-		r.through = readable[0]
-	}
-	others := slices.DeleteFunc(slices.Clone(m.Live.Status.StoredVersions), func(v string) bool { return v == r.through })
-	if len(others) == 1 && crdspec.Serves(m.Live, others[0]) && r.through == crdspec.Storage(m.Live) {
-		r.former, r.lacksValues = others[0], scan.LacksDefaults(m.Live, r.through)
-	}
-	return r, nil
+	r.owners = newOwners(m, r.schemas, r.limiter)
+	return r
 }
 
-// pass patches every object. One that is as it should be comes back unchanged.
-func (r *rewriter) pass(ctx context.Context) (outcome, error) {
+// rewriteAll lists and patches through the storage version, so that no other prunes on the way.
+func (r *rewriter) rewriteAll(ctx context.Context) error {
 	var (
-		mu     sync.Mutex
-		result outcome
+		mu      sync.Mutex
+		visited int
 	)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(rewriters)
-	listing := cluster.Listing{Resource: r.resource.WithVersion(r.through), OutlastCompaction: true}
-	listErr := r.Client.EachObject(ctx, listing, func(object *unstructured.Unstructured) error {
-		name := cluster.ObjectName(object)
+	listErr := r.Client.EachObject(ctx, cluster.Listing{Resource: r.resource.WithVersion(r.storage)}, func(object *unstructured.Unstructured) error {
 		group.Go(func() error {
-			changed, err := r.rewrite(ctx, object)
-			if err != nil {
-				return fmt.Errorf("rewriting %s failed, so nothing was trimmed: %w", name, err)
+			if err := r.rewrite(ctx, object); err != nil {
+				return fmt.Errorf("rewriting %s failed, so nothing was trimmed: %w", cluster.ObjectName(object), err)
 			}
+			r.attempt.markStored(object.GetUID())
 			mu.Lock()
 			defer mu.Unlock()
-			if result.visited++; changed {
-				result.rewritten++
-				result.example = name
-			}
-			r.Progress(result.visited)
+			visited++
+			r.Progress(visited)
 			return nil
 		})
 		return ctx.Err()
 	})
 	if err := group.Wait(); err != nil {
-		return result, err
+		return err
 	}
 	if listErr != nil {
-		return result, fmt.Errorf("listing the objects failed, so nothing was trimmed: %s", cluster.Explain(listErr, "list", r.resource))
+		return fmt.Errorf("listing the objects failed, so nothing was trimmed: %s", cluster.Explain(listErr, "list", r.resource))
 	}
-	return result, nil
+	return nil
 }
 
-func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructured) (changed bool, err error) {
-	if !r.MayRewrite {
-		return false, errors.New("the object appeared after the check; set migrate: true (--migrate)")
-	}
+func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructured) error {
 	namespace, name := object.GetNamespace(), object.GetName()
+	isStranded := len(r.Route.Stranded) > 0 && !r.attempt.isStored(object.GetUID())
 	verb := "patch"
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		if err := r.limiter.Wait(ctx); err != nil {
-			return err
-		}
+	err := retry.RetryOnConflict(conflictBackoff, func() (err error) {
 		if object == nil {
-			fresh, err := r.Client.GetObject(ctx, r.resource.WithVersion(r.through), namespace, name)
-			if err != nil {
+			// Whoever wrote it in between has stored it in the final version.
+			isStranded = false
+			if object, err = r.Client.GetObject(ctx, r.resource.WithVersion(r.storage), namespace, name); err != nil {
 				verb = "get"
 				return err
 			}
-			object = fresh
 		}
-		changed, err = r.patch(ctx, object)
+		if isStranded || r.owners.nameRemovedVersion(object) {
+			err = r.patch(ctx, object)
+		}
 		object = nil
 		return err
 	})
 	switch {
 	case err == nil, isGone(err, r.resource, name):
-		return changed, nil
+		return nil
 	case isGone(err, corev1.Resource("namespaces"), namespace):
-		return false, errors.New("its namespace no longer exists; create that again, and then delete the object or keep it")
+		return errors.New("its namespace no longer exists; create that again, and then delete the object or keep it")
 	case apierrors.IsConflict(err):
-		return true, nil // Too busy to catch; the next pass tries again.
+		return errors.New("a client wrote it again before each try; sync again when it is quieter")
 	}
-	return false, errors.New(cluster.Explain(err, verb, r.resource))
+	return errors.New(cluster.Explain(err, verb, r.resource))
 }
 
-func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured) (changed bool, err error) {
+func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured) (err error) {
+	if !r.MayRewrite {
+		return errors.New("the object appeared after the check; set migrate: true (--migrate)")
+	}
 	// The server answers 200 to such a write, and wipes the managedFields or leaves them as they were.
-	if paths := r.mistyped(object.Object); len(paths) > 0 {
+	if paths := r.schemas[r.storage].Root(object.Object).Mistyped(); len(paths) > 0 {
 		slices.Sort(paths)
-		return false, fmt.Errorf("%s wants another type at %s; correct or remove those values", crdspec.Storage(r.Live), prose.List(slices.Compact(paths), 5))
+		return fmt.Errorf("%s wants another type at %s; correct or remove those values", r.storage, prose.List(slices.Compact(paths), 5))
+	}
+	if err := r.limiter.Wait(ctx); err != nil {
+		return err
 	}
 	patch := cluster.MetadataPatch{ResourceVersion: object.GetResourceVersion()}
-	if patch.ManagedFields, err = retarget(object.GetManagedFields(), r.Next); err != nil {
-		return false, err
+	if patch.ManagedFields, err = r.owners.retarget(ctx, object); err != nil {
+		return err
 	}
-	// A write fills in the defaults of its version, which counts as a change of
-	// content. An object that lacks them is still stored in the former version,
-	// and a write through that one changes nothing.
-	version := r.through
-	if r.former != "" && r.lacksValues(object.Object) {
-		version = r.former
+	return r.Client.PatchObject(ctx, r.resource.WithVersion(r.versionFor(object.Object)), object.GetNamespace(), object.GetName(), patch)
+}
+
+// versionFor returns the version to patch an object through.
+//
+// A write fills in the defaults of its version. That counts as a change of content,
+// which raises the generation and which a transition rule may refuse. An object that
+// lacks them is still stored in a former version, and a write through that changes nothing.
+func (r *rewriter) versionFor(object crschema.Object) string {
+	if r.schemas[r.storage].LeavesAlone(object) {
+		return r.storage
 	}
-	resourceVersion, err := r.Client.PatchObject(ctx, r.resource.WithVersion(version), object.GetNamespace(), object.GetName(), patch)
-	return err == nil && resourceVersion != patch.ResourceVersion, err
+	former := slices.DeleteFunc(slices.Clone(r.Live.Status.StoredVersions), func(v string) bool { return v == r.storage })
+	for _, version := range former {
+		// Behind a webhook, that version's form of the object is not known here.
+		holdsIt := crdspec.HasWebhook(r.Live) && len(former) == 1 || !crdspec.HasWebhook(r.Live) && r.schemas[version].LeavesAlone(object)
+		if holdsIt && crdspec.Serves(r.Live, version) {
+			return version
+		}
+	}
+	return r.storage
 }
 
 // isGone reports whether just this object was not found. A version that is not

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/internal/schemadiff"
 )
 
 // Route is the way from a live CRD to the next one, past what objects still depend on.
@@ -31,33 +30,4 @@ func RouteTo(live, next *crdspec.CRD, mayRewrite bool) Route {
 		return Route{Stranded: unconverted, ConvertsFirst: true}
 	}
 	return route
-}
-
-// NeedsBridge reports whether the live storage version cannot hold all that the
-// next one can, so that it has to change before objects are rewritten.
-func NeedsBridge(live, next *crdspec.CRD) bool {
-	storage := crdspec.Storage(next)
-	// Backwards: an object from a former version may fit the next schema, and not the live one.
-	widens := schemadiff.AffectsObjects(schemadiff.Versions(next, storage, live, storage))
-	return crdspec.Storage(live) != storage || widens && len(live.Status.StoredVersions) > 1
-}
-
-// Bridge returns next with the live form of each version that objects have to
-// leave or that goes, none of them for storage. The server accepts that while
-// objects are still stored in those, and reads them as it does today.
-func (r Route) Bridge(live, next *crdspec.CRD) *crdspec.CRD {
-	bridge := *next
-	bridge.Spec.Versions = slices.Clone(next.Spec.Versions)
-	for _, version := range live.Spec.Versions {
-		version.Storage = false
-		if kept := crdspec.Version(&bridge, version.Name); kept == nil {
-			bridge.Spec.Versions = append(bridge.Spec.Versions, version)
-		} else if slices.Contains(r.Stranded, version.Name) {
-			*kept = version
-		}
-	}
-	if r.ConvertsFirst {
-		bridge.Spec.Conversion = live.Spec.Conversion
-	}
-	return &bridge
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -17,14 +18,14 @@ func hasObjects(ctx context.Context, c *Candidate) string {
 	if apierrors.IsNotFound(err) {
 		return "it serves no version, so its objects cannot be listed; delete it by hand if it has none"
 	}
-	exist := false
+	var object *unstructured.Unstructured
 	if err == nil {
-		exist, err = c.Client.AnyObject(ctx, resource.WithVersion(version))
+		object, err = c.Client.FirstObject(ctx, resource.WithVersion(version))
 	}
 	switch {
 	case err != nil:
 		return "its objects cannot be listed: " + cluster.Explain(err, "list", resource)
-	case exist:
+	case object != nil:
 		return fmt.Sprintf("it has objects; move or delete them first (kubectl get %s -A)", c.Live.Name)
 	}
 	return ""

@@ -1,81 +1,92 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-func (c *comparison) inspect(ctx context.Context, s subject, object map[string]any, result *Result) error {
-	if c.onlyWriters && !slices.Contains(versionsInUse(writesOf(object)), c.from) {
-		return nil
-	}
-	after, err := c.after.compile()
-	if err != nil {
-		return err
-	}
-	// A legacy schema may not be structural. It then has no defaults to apply.
-	before, _ := c.before.compile()
-	if c.listed != c.from && before.structural != nil {
-		object = c.before.copyAs(object)
-		before.prune(object)
-	}
-	before.applyDefaults(object)
-
-	written := c.after.copyAs(object)
-	after.prune(written)
-	lost, expendable := c.droppedFields(object, written, before)
-	mistyped := wrongTypes(written, after.structural)
-	if c.before.hasStatusSubresource {
-		lost, expendable = moveStatus(lost, expendable)
-		mistyped, expendable = moveStatus(mistyped, expendable)
-	}
-	if len(lost)+len(mistyped) > 0 {
-		result.Lost.add(s)
-		result.LostPaths.add(lost)
-		result.MistypedPaths.add(mistyped)
-	}
-	result.Expendable.addPaths(s, expendable)
-
-	// Only a write through a version shows that it hides nothing of the object.
-	if !c.validates || c.mayBePartial && !lastWrittenThrough(writesOf(object), c.from) {
-		return ctx.Err()
-	}
-	if after.hasDefaults {
-		pruned := copyContent(written)
-		after.applyDefaults(written)
-		result.Defaulted.addPaths(s, addedFields(pruned, written, after.structural))
-	}
-	if violations := after.validate(ctx, written); len(violations) > 0 && len(before.validate(ctx, object)) == 0 {
-		result.Invalid.addPaths(s, violations)
-	}
-	return ctx.Err()
+// inspection is one object of one view on its way through the change.
+type inspection struct {
+	*view
+	object crschema.Object
+	root   *crschema.Node
+	writes writes
+	// candidates are the stores that the object may be in.
+	candidates []store
+	pruned     map[*crschema.Schema]crschema.Object
+	notes      []note
 }
 
-// copyContent copies an object but shares its metadata, which is the larger
-// part of a small object and which no schema prunes.
-func copyContent(object map[string]any) map[string]any {
-	copied := make(map[string]any, len(object))
-	for key, value := range object {
-		if crdspec.IsMetaField(key) {
-			copied[key] = value
-		} else {
-			copied[key] = runtime.DeepCopyJSONValue(value)
+// inspect returns what the change does to an object.
+func (v *view) inspect(ctx context.Context, object crschema.Object, writes writes) ([]note, error) {
+	if v.onlyWriters && !writes.lastUsed(v.version) {
+		return nil, nil
+	}
+	for _, schema := range v.next.schemas {
+		if err := schema.Err(); err != nil && !v.next.Spec.PreserveUnknownFields {
+			return nil, err
 		}
 	}
-	return copied
+	in := &inspection{view: v, object: object, root: v.schema.Root(object), writes: writes, pruned: map[*crschema.Schema]crschema.Object{v.schema: object}}
+	in.candidates = in.possibleStores()
+	in.findDropped()
+	in.findInvalid(ctx)
+	in.findUnappliable()
+	in.findReowned()
+	return in.notes, ctx.Err()
 }
 
-func moveStatus(from, to []string) (rest, moved []string) {
-	for _, path := range from {
-		if underStatus(path) {
-			to = append(to, path)
-		} else {
-			rest = append(rest, path)
+func (in *inspection) note(effect Effect, detail string) {
+	in.notes = append(in.notes, note{topic: topic{effect: effect}, detail: detail})
+}
+
+// noteLoss notes a user's value as lost. A status is a controller's, which can write it again.
+func (in *inspection) noteLoss(effect Effect, path, detail string) {
+	for _, schema := range in.live.schemas {
+		if schema.HasStatus() && crschema.InStatus(path) {
+			effect, detail = Expendable, path
 		}
 	}
-	return rest, to
+	in.note(effect, detail)
+}
+
+// under returns the object with only what a schema keeps.
+func (in *inspection) under(schema *crschema.Schema) crschema.Object {
+	if in.pruned[schema] == nil {
+		in.pruned[schema] = schema.Pruned(in.object)
+	}
+	return in.pruned[schema]
+}
+
+// keeps reports whether a schema keeps a value. One that the view says nothing about is taken to.
+func (in *inspection) keeps(schema *crschema.Schema, value *crschema.Node) bool {
+	return schema == nil || value.In(in.under(schema)) != nil
+}
+
+// possibleStores rules out the stored versions that the object cannot be in. The API does not tell which it is.
+func (in *inspection) possibleStores() []store {
+	if len(in.live.Status.StoredVersions) == 1 {
+		return in.stores
+	}
+	isCurrent := in.writes.sinceSpecOf(in.live.CRD)
+	possible := slices.DeleteFunc(slices.Clone(in.stores), func(s store) bool {
+		if isCurrent && in.live.schemas[in.live.storage] != nil {
+			return s.version != in.live.storage
+		}
+		return s.before != in.schema && !crschema.SameValues(in.object, in.schema.Pruned(s.before.Read(in.object)))
+	})
+	if len(possible) == 0 {
+		return in.stores
+	}
+	return possible
+}
+
+// sortNotes makes the same objects give the same message, also at the cap on details.
+func sortNotes(notes []note) []note {
+	slices.SortFunc(notes, func(a, b note) int { return cmp.Or(int(a.effect-b.effect), strings.Compare(a.detail, b.detail)) })
+	return slices.Compact(notes)
 }

@@ -1,5 +1,5 @@
-// Package scan streams a CRD's live objects through the API server's own
-// pruning, defaulting and validation, to see what a change would do to them.
+// Package scan streams a CRD's live objects through the API server's own pruning,
+// defaulting and validation, to see what a change would do to them and their clients.
 package scan
 
 import (
@@ -7,105 +7,155 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
 // ErrNothingServed means that the objects cannot be listed through any version.
 var ErrNothingServed = errors.New("the CRD serves no version, so its objects cannot be listed")
 
-// Result is what the change would do. It holds names and paths, never values.
-type Result struct {
-	// Lost objects hold users' values that would be dropped, or have the wrong type.
-	Lost                     Tally
-	LostPaths, MistypedPaths Paths
-	// Expendable values would go too, but are old defaults or a controller's status.
-	Expendable Tally
-	// Invalid objects pass validation today, and would not.
-	Invalid Tally
-	// Defaulted objects would gain a value.
-	Defaulted Tally
-	// InUse has, for each version that stops being served, its writers.
-	InUse map[string]*Usage
-	// NameRemoved counts the objects whose managedFields name a removed version.
-	NameRemoved Tally
-	// Listed is false if the change gave no reason to list the objects.
-	Listed bool
-	// All counts them.
-	All Tally
-	// Err says why a list failed. The rest is then incomplete.
-	Err error
-
-	// written has the versions that clients write through.
-	written sets.Set[string]
+// Change is the way from a live CRD to the next one.
+type Change struct {
+	Live, Next *crdspec.CRD
+	Server     crschema.Server
+	// Rewrites says that a migration writes every object first, and ConvertsFirst
+	// that it does so through a webhook which the next CRD lacks.
+	Rewrites, ConvertsFirst bool
+	// ReleaseMoved reports whether a Helm release, as NAMESPACE/NAME, is known to no longer use a version.
+	ReleaseMoved func(ctx context.Context, release, version string) bool
 }
 
-// Run lists the objects, if and only if the change could affect any.
-// convertsFirst says that the live webhook will rewrite them all beforehand.
-func Run(ctx context.Context, client *cluster.Client, live, next *crdspec.CRD, convertsFirst bool) *Result {
-	result := &Result{InUse: map[string]*Usage{}, written: sets.New[string]()}
-	for _, version := range crdspec.Served(live) {
-		if !crdspec.Serves(next, version) {
-			result.InUse[version] = &Usage{}
-		}
+// ServerOf returns the release of the API server that a client talks to.
+func ServerOf(ctx context.Context, client *cluster.Client) (crschema.Server, error) {
+	info, err := client.ServerInfo(ctx)
+	if err != nil {
+		return crschema.Server{}, err
 	}
-	comparisons := comparisonsFor(live, next, convertsFirst)
-	removed := crdspec.Removed(live, next)
-	unseen := unseenObjects(live, next, convertsFirst)
-	readsWriters := len(removed)+len(result.InUse) > 0 || slices.ContainsFunc(comparisons, func(c *comparison) bool { return c.onlyWriters })
-	if len(comparisons) == 0 && unseen == nil && !readsWriters && !convertsFirst {
-		return result
+	return crschema.NewServer(info)
+}
+
+// Scan is a list of the objects and, if it follows them, what has been written since.
+type Scan struct {
+	client             *cluster.Client
+	change             Change
+	withdrawn, removed []string
+	// streams are the lists to make. The first also counts the objects, and finds who writes them.
+	streams      []stream
+	readsWriters bool
+	listed       *Result
+
+	stop     context.CancelFunc
+	watchers sync.WaitGroup
+	mu       sync.Mutex
+	// arrived has the notes on each object that was written since the list, by stream.
+	arrived map[arrival][]note
+	// gap says why some writes may have been missed.
+	gap    error
+	ending bool
+}
+
+type stream struct {
+	listing cluster.Listing
+	// view is nil if the metadata is all that matters.
+	view *view
+}
+
+// Run lists the objects, if and only if the change could affect any. With follow
+// it also watches them, until ctx is done or the Scan is closed.
+func Run(ctx context.Context, client *cluster.Client, change Change, follow bool) *Scan {
+	live, next := change.Live, change.Next
+	s := &Scan{client: client, change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{}, stop: func() {}}
+	var set crschema.Set
+	views := slices.DeleteFunc(viewsOf(change, &set), func(v *view) bool { return !v.affects })
+	unseen := unseenObjects(change, &set)
+	s.readsWriters = len(s.withdrawn)+len(s.removed)+len(LostEndpoints(live, next)) > 0 ||
+		slices.ContainsFunc(views, func(v *view) bool { return v.onlyWriters })
+	if len(views) == 0 && unseen == nil && !s.readsWriters && !change.Rewrites && !ChangesConversion(live, next) {
+		return s
 	}
-	result.Listed = true
-	versions := listVersions(live, comparisons)
-	if len(versions) == 0 {
-		result.Err = ErrNothingServed
-		return result
+	s.listed.Listed = true
+	if ReadableVersion(live) == "" {
+		s.listed.Err = ErrNothingServed
+		return s
 	}
 
-	list := func(version string, through []*comparison, visit func(subject, map[string]any)) error {
-		listing := cluster.Listing{Resource: crdspec.GroupResource(live.Name).WithVersion(version), MetadataOnly: len(through) == 0}
-		return client.EachObject(ctx, listing, func(object *unstructured.Unstructured) error {
-			subject := subject{name: cluster.ObjectName(object), recurs: len(versions) > 1}
-			visit(subject.once(), object.Object)
-			for _, c := range through {
-				if err := c.inspect(ctx, subject, object.Object, result); err != nil {
-					return err
+	resource := crdspec.GroupResource(live.Name)
+	if len(views) == 0 || views[0].onlyWriters {
+		s.streams = append(s.streams, stream{listing: cluster.Listing{Resource: resource.WithVersion(ReadableVersion(live)), MetadataOnly: true}})
+	}
+	for _, v := range views {
+		s.streams = append(s.streams, stream{listing: cluster.Listing{Resource: resource.WithVersion(v.version)}, view: v})
+	}
+	s.listed.recurs = follow || len(s.streams) > 1
+	watching := ctx
+	if follow {
+		watching, s.stop = context.WithCancel(ctx)
+		s.arrived = map[arrival][]note{}
+	}
+	for i, stream := range s.streams {
+		// A webhook that nobody writes through may be down already.
+		if v := stream.view; s.listed.Err != nil || v != nil && v.onlyWriters && s.listed.WrittenThrough(v.version).Count == 0 {
+			continue
+		}
+		if follow {
+			s.watch(watching, i)
+		}
+		s.listed.Err = s.list(ctx, i, s.listed.add)
+	}
+	if s.listed.Err == nil && s.listed.Of(Exists).Count > 0 {
+		s.listed.Err = unseen
+	}
+	return s
+}
+
+func (s *Scan) list(ctx context.Context, stream int, visit func(object string, notes []note)) error {
+	return s.client.EachObject(ctx, s.streams[stream].listing, func(object *unstructured.Unstructured) error {
+		notes, err := s.inspect(ctx, stream, object)
+		visit(cluster.ObjectName(object), notes)
+		return err
+	})
+}
+
+func (s *Scan) inspect(ctx context.Context, stream int, object *unstructured.Unstructured) (notes []note, err error) {
+	writes := writesOf(object.Object)
+	release := s.forgetMovedRelease(ctx, object, writes)
+	if v := s.streams[stream].view; v != nil {
+		if notes, err = v.inspect(ctx, object.Object, writes); err != nil {
+			return nil, err
+		}
+	}
+	if stream == 0 {
+		notes = append(notes, note{topic: topic{effect: Exists}})
+		if s.readsWriters {
+			notes = append(notes, s.usage(writes)...)
+		}
+		if release != "" {
+			notes = append(notes, note{topic: topic{effect: InRelease}, detail: release})
+		}
+	}
+	return sortNotes(notes), nil
+}
+
+// unseenObjects returns an error if the change may harm objects that no served version shows as they are stored.
+func unseenObjects(change Change, set *crschema.Set) error {
+	live, next := change.Live, change.Next
+	if len(crdspec.Served(live)) == 0 {
+		before, after := set.Versions(live), set.Versions(next)
+		for _, version := range live.Status.StoredVersions {
+			for _, target := range []string{version, crdspec.Storage(next)} {
+				if after[target] != nil && set.Affects(before[version], after[target]) {
+					return ErrNothingServed
 				}
 			}
-			return nil
-		})
-	}
-
-	// The first list also counts the objects, and finds who writes them.
-	result.Err = list(versions[0], listedThrough(comparisons, versions[0]), func(s subject, object map[string]any) {
-		result.All.add(s)
-		if readsWriters {
-			result.readManagedFields(s, object, removed)
-		}
-	})
-	// A webhook that nobody writes through may be down already.
-	comparisons = slices.DeleteFunc(comparisons, func(c *comparison) bool { return c.onlyWriters && !result.written.Has(c.from) })
-	for _, version := range versions[1:] {
-		if through := listedThrough(comparisons, version); len(through) > 0 && result.Err == nil && result.All.Count > 0 {
-			result.Err = list(version, through, func(subject, map[string]any) {})
 		}
 	}
-	if result.Err == nil && result.All.Count > 0 {
-		result.Err = unseen
-	}
-	return result
-}
-
-// unseenObjects returns an error if the change may harm objects that are stored
-// in a version which is not served, and can only be seen through a webhook.
-func unseenObjects(live, next *crdspec.CRD, convertsFirst bool) error {
-	if !crdspec.HasWebhook(live) || convertsFirst {
+	if !crdspec.HasWebhook(live) || change.ConvertsFirst {
 		return nil
 	}
 	for _, version := range live.Status.StoredVersions {
@@ -122,39 +172,30 @@ func unseenObjects(live, next *crdspec.CRD, convertsFirst bool) error {
 	return nil
 }
 
-// ReadableVersions returns the versions that show all that is stored: each
-// stored version that is served or, if none is, any served one.
-func ReadableVersions(live *crdspec.CRD) []string {
-	served := crdspec.Served(live)
-	stored := slices.DeleteFunc(slices.Clone(served), func(v string) bool { return !slices.Contains(live.Status.StoredVersions, v) })
-	if len(stored) == 0 {
-		return served[:min(len(served), 1)]
-	}
-	// The storage version comes first, since it is the least likely to need a webhook.
-	if at := slices.Index(stored, crdspec.Storage(live)); at > 0 {
-		stored[0], stored[at] = stored[at], stored[0]
-	}
-	return stored
-}
-
-// listVersions begins with one that has to be listed, whoever writes the objects.
-func listVersions(live *crdspec.CRD, comparisons []*comparison) []string {
-	readable := ReadableVersions(live)
-	if len(readable) == 0 {
-		return nil
-	}
-	var versions []string
-	if len(comparisons) == 0 || comparisons[0].onlyWriters {
-		versions = append(versions, readable[0])
-	}
-	for _, c := range comparisons {
-		if !slices.Contains(versions, c.listed) {
-			versions = append(versions, c.listed)
+// LostEndpoints returns the subresources and selectable fields that change under the clients of a version that stays.
+func LostEndpoints(live, next *crdspec.CRD) []schemadiff.Change {
+	var changes []schemadiff.Change
+	compare := func(from, to string) {
+		if crdspec.Serves(live, from) && crdspec.Serves(next, to) {
+			changes = append(changes, schemadiff.Endpoints(crdspec.Version(live, from), crdspec.Version(next, to))...)
 		}
 	}
-	return versions
+	for _, version := range crdspec.Served(live) {
+		compare(version, version)
+	}
+	if was, is := crdspec.Preferred(live), crdspec.Preferred(next); was != is {
+		compare(was, is)
+	}
+	return slices.DeleteFunc(changes, func(c schemadiff.Change) bool { return !c.Breaking })
 }
 
-func listedThrough(comparisons []*comparison, version string) []*comparison {
-	return slices.DeleteFunc(slices.Clone(comparisons), func(c *comparison) bool { return c.listed != version })
+// ChangesConversion reports whether a webhook comes or goes between served versions that differ.
+func ChangesConversion(live, next *crdspec.CRD) bool {
+	if crdspec.HasWebhook(live) == crdspec.HasWebhook(next) {
+		return false
+	}
+	storage := crdspec.Storage(next)
+	return slices.ContainsFunc(crdspec.Served(live), func(version string) bool {
+		return crdspec.Serves(next, version) && len(schemadiff.Versions(next, storage, next, version)) > 0
+	})
 }

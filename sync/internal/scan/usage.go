@@ -1,81 +1,48 @@
 package scan
 
 import (
+	"context"
+	"path"
 	"slices"
-	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/crdsync/crdsync/internal/marks"
 )
 
-// Usage is the objects that were last written through a version, and by whom.
-type Usage struct {
-	Tally
-	// LastWrite is the time of each manager's latest write.
-	LastWrite map[string]time.Time
-}
+var helmReleaseName = fieldpath.MakePathOrDie("metadata", "annotations", marks.HelmReleaseName)
 
-type write struct {
-	manager, version string
-	time             time.Time
-}
-
-func (r *Result) readManagedFields(s subject, object map[string]any, removed []string) {
-	writes := writesOf(object)
-	r.written.Insert(versionsInUse(writes)...)
-	for _, w := range writes {
-		if slices.Contains(removed, w.version) {
-			r.NameRemoved.add(s)
-		}
-		usage := r.InUse[w.version]
-		if usage == nil || w.isSuperseded(writes) {
+// forgetMovedRelease supersedes the entry of an object's Helm release, if that has
+// moved on. An upgrade that changes only the apiVersion leaves the entry as it was.
+func (s *Scan) forgetMovedRelease(ctx context.Context, object *unstructured.Unstructured, all writes) (release string) {
+	for i := range all {
+		w := &all[i]
+		if w.superseded || w.applies || !slices.Contains(s.withdrawn, w.version) || !w.owns(helmReleaseName) {
 			continue
 		}
-		usage.add(s)
-		if usage.LastWrite == nil {
-			usage.LastWrite = map[string]time.Time{}
-		}
-		if last, known := usage.LastWrite[w.manager]; known && w.time.After(last) || !known && len(usage.LastWrite) < maxPaths {
-			usage.LastWrite[w.manager] = w.time
+		release = marks.HelmRelease(object)
+		if w.superseded = s.change.ReleaseMoved(ctx, release, w.version); w.superseded {
+			release = ""
 		}
 	}
+	return release
 }
 
-// isSuperseded is for a client that creates or patches, which leaves its old entry behind when it moves on.
-func (w write) isSuperseded(writes []write) bool {
-	return slices.ContainsFunc(writes, func(other write) bool { return other.manager == w.manager && other.time.After(w.time) })
-}
-
-// versionsInUse returns the versions of the managers' latest writes.
-func versionsInUse(writes []write) []string {
-	var versions []string
-	for _, w := range writes {
-		if !w.isSuperseded(writes) {
-			versions = append(versions, w.version)
+// usage notes the versions and subresources that an object's managers use.
+func (s *Scan) usage(all writes) []note {
+	var notes []note
+	for _, w := range all {
+		if slices.Contains(s.removed, w.version) {
+			notes = append(notes, note{topic: topic{effect: NamesRemoved}})
+		}
+		if w.superseded {
+			continue
+		}
+		notes = append(notes, note{topic{Written, w.version}, w.manager, w.time})
+		if w.subresource != "" {
+			notes = append(notes, note{topic{Written, path.Join(w.version, w.subresource)}, w.manager, w.time})
 		}
 	}
-	return versions
-}
-
-// lastWrittenThrough is false if a write through another version may have come last.
-func lastWrittenThrough(writes []write, version string) bool {
-	return len(writes) > 0 && !slices.ContainsFunc(writes, func(w write) bool {
-		return w.version != version && !slices.ContainsFunc(writes, func(later write) bool { return later.time.After(w.time) })
-	})
-}
-
-// writesOf skips the entries' field sets, which GetManagedFields would encode anew.
-func writesOf(object map[string]any) []write {
-	field, _, _ := unstructured.NestedFieldNoCopy(object, "metadata", "managedFields")
-	entries, _ := field.([]any)
-	writes := make([]write, len(entries))
-	for i, raw := range entries {
-		entry, _ := raw.(map[string]any)
-		apiVersion, _ := entry["apiVersion"].(string)
-		stamp, _ := entry["time"].(string)
-		writes[i].manager, _ = entry["manager"].(string)
-		_, writes[i].version, _ = strings.Cut(apiVersion, "/")
-		writes[i].time, _ = time.Parse(time.RFC3339, stamp)
-	}
-	return writes
+	return notes
 }

@@ -1,0 +1,42 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/conversion"
+	"github.com/crdsync/crdsync/sync/internal/scan"
+)
+
+// ValuesHidden reports on what arrived between Cutover and the moment when the new CRD took effect.
+func ValuesHidden(c *Change, arrived *scan.Result) []report.Finding {
+	lost := arrived.Of(scan.Lost)
+	return about(lost, c.found(report.ValuesHidden,
+		"Just as the CRD changed, a client wrote values to %s, of which the new CRD would %s. They stay in etcd until each object's next write. "+
+			"To read them, put the former CRD back before that; or have the client write them in their new form.", count(lost), losses(arrived)))
+}
+
+// Resurfaced reports on the values that came back with a change.
+func Resurfaced(crd string, objects *scan.Result) []report.Finding {
+	back, advice := objects.Of(scan.Resurfaced), "Check that they are still wanted."
+	if unfit := objects.Of(scan.Unfit); unfit.Count > 0 {
+		advice = fmt.Sprintf("They make %s invalid, at %s. Correct or remove them with kubectl patch, since a value of the wrong type makes every server-side apply fail.",
+			count(unfit), rules(unfit))
+	}
+	return about(back, []report.Finding{Finding(report.BreakingChange, crd,
+		"In %s, values came back that had stayed in etcd since %s was removed from the CRD. %s", count(back), paths(back), advice)})
+}
+
+// ConversionFailing reports on a live CRD's webhook.
+func ConversionFailing(crd string, tried conversion.Outcome) []report.Finding {
+	const advice = "If the release that runs the webhook is still to be deployed, this ends with that."
+	switch {
+	case tried.MissingService.Name != "":
+		return []report.Finding{Finding(report.ConversionFailing, crd,
+			"The conversion webhook's Service %s does not exist, so no object can be converted between versions. %s Otherwise check releaseName and releaseNamespace.",
+			tried.MissingService, advice)}
+	case tried.Version != "":
+		return []report.Finding{Finding(report.ConversionFailing, crd, "Objects cannot be read through %s: %s. %s", tried.Version, tried.Reason, advice)}
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package referrers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+)
+
+type admitters struct {
+	all       []admitter
+	unchecked []string
+}
+
+// admitter is one set of rules of an admission webhook, policy or binding.
+type admitter struct {
+	name  string
+	rules []admissionv1.NamedRuleWithOperations
+	// exact is true if a request through another version does not count.
+	exact  bool
+	params *admissionv1.ParamKind
+}
+
+// admissionObject has the fields that the kinds of admissionregistration.k8s.io match requests by.
+type admissionObject struct {
+	Webhooks []struct {
+		Name        string                                `json:"name"`
+		Rules       []admissionv1.NamedRuleWithOperations `json:"rules"`
+		MatchPolicy admissionv1.MatchPolicyType           `json:"matchPolicy"`
+	} `json:"webhooks"`
+	Spec struct {
+		MatchConstraints *admissionv1.MatchResources `json:"matchConstraints"`
+		MatchResources   *admissionv1.MatchResources `json:"matchResources"`
+		ParamKind        *admissionv1.ParamKind      `json:"paramKind"`
+	} `json:"spec"`
+}
+
+// Admitters returns the admission webhooks and policies that rest on a version which next does not serve.
+func (x *Index) Admitters(ctx context.Context, next *crdspec.CRD, version string) Found {
+	read := x.admitters.get(ctx, x.readAdmitters)
+	found := Found{Unchecked: read.unchecked}
+	for _, a := range read.all {
+		if a.dependsOn(next, version) && !slices.Contains(found.Names, a.name) {
+			found.add(a.name)
+		}
+	}
+	return found
+}
+
+func (a admitter) dependsOn(next *crdspec.CRD, version string) bool {
+	if a.params != nil && a.params.APIVersion == next.Spec.Group+"/"+version && a.params.Kind == next.Spec.Names.Kind {
+		return true
+	}
+	matches := func(version string) bool {
+		return slices.ContainsFunc(a.rules, func(rule admissionv1.NamedRuleWithOperations) bool {
+			return covers(rule.APIGroups, next.Spec.Group) && slices.Contains(rule.APIVersions, version) && covers(rule.Resources, next.Spec.Names.Plural)
+		})
+	}
+	// The server converts a request to any version that the CRD has, served or not.
+	remaining := append(crdspec.Served(next), "*")
+	for _, v := range next.Spec.Versions {
+		if !a.exact {
+			remaining = append(remaining, v.Name)
+		}
+	}
+	return matches(version) && !slices.ContainsFunc(remaining, matches)
+}
+
+func covers(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		pattern, _, _ = strings.Cut(pattern, "/")
+		return pattern == "*" || pattern == name
+	})
+}
+
+func (x *Index) readAdmitters(ctx context.Context) *admitters {
+	read := &admitters{}
+	versions := x.versions(ctx)
+	if versions == nil {
+		return &admitters{unchecked: []string{"admission webhooks and policies"}}
+	}
+	for _, resource := range crdspec.AdmissionResources {
+		if versions[resource] == "" {
+			continue
+		}
+		if x.client.EachObject(ctx, cluster.Listing{Resource: resource.WithVersion(versions[resource])}, read.add) != nil {
+			read.unchecked = append(read.unchecked, resource.Resource)
+		}
+	}
+	return read
+}
+
+func (read *admitters) add(object *unstructured.Unstructured) error {
+	var decoded admissionObject
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &decoded); err != nil {
+		return err
+	}
+	name := fmt.Sprintf("the %s %s", object.GetKind(), object.GetName())
+	for _, webhook := range decoded.Webhooks {
+		read.all = append(read.all, admitter{name: name, rules: webhook.Rules, exact: webhook.MatchPolicy == admissionv1.Exact})
+	}
+	for _, match := range []*admissionv1.MatchResources{decoded.Spec.MatchConstraints, decoded.Spec.MatchResources} {
+		if match != nil {
+			exact := ptr.Deref(match.MatchPolicy, admissionv1.Equivalent) == admissionv1.Exact
+			read.all = append(read.all,
+				admitter{name: name, rules: match.ResourceRules, exact: exact, params: decoded.Spec.ParamKind},
+				admitter{name: name, rules: match.ExcludeResourceRules, exact: exact})
+		}
+	}
+	return nil
+}

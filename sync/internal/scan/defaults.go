@@ -1,0 +1,64 @@
+package scan
+
+import (
+	"reflect"
+
+	"github.com/crdsync/crdsync/sync/internal/crschema"
+)
+
+// readFrom returns the object as the next CRD reads it from a store.
+//
+// The server fills in defaults when it reads, so an object that is older than a
+// default shows a value that it does not hold. That value goes with the default.
+func (in *inspection) readFrom(s store) crschema.Object {
+	if s.after == nil {
+		return in.object
+	}
+	if s.before == s.after && s.after == in.schema {
+		return in.object
+	}
+	stored := s.after.Pruned(in.object)
+	if !s.moved && s.before.HasDefaults() {
+		s.before.Root(in.object).Walk(func(value *crschema.Node) bool {
+			if value.Shape == nil || value.Shape.Default == nil {
+				return value.Shape != nil
+			}
+			next := value.ShapeIn(s.after)
+			if next == nil || value.Shape.SameDefault(next) || !value.Shape.IsDefault(value.Value) {
+				return next != nil
+			}
+			in.redefault(value, s, stored)
+			return true
+		})
+	}
+	return s.after.Defaulted(stored)
+}
+
+// redefault takes a value that is its old default out of stored, unless it is known to be there.
+func (in *inspection) redefault(value *crschema.Node, s store, stored crschema.Object) {
+	path, exact := value.FieldPath()
+	if exact && len(in.writes.owners(path)) > 0 {
+		return
+	}
+	isStored := in.writes.sinceSpecOf(in.live.CRD) && in.writes.endedWithAny(func(version string) bool { return in.live.schemas[version] == s.before })
+	if !isStored {
+		value.RemoveFrom(stored)
+	}
+	// An apply replaces an atomic list or map, whose defaults are then filled in anew.
+	if !isStored || !exact {
+		in.note(Redefaulted, value.Path())
+	}
+}
+
+// findNewDefaults notes the values that a write through a request path has, and does not have today.
+func (in *inspection) findNewDefaults(p requestPath, written crschema.Object) {
+	var today crschema.Object
+	p.after.Root(written).EachMissing(in.object, func(added *crschema.Node) {
+		if today == nil {
+			today = p.before.Read(in.object)
+		}
+		if !reflect.DeepEqual(added.In(today), added.Value) {
+			in.note(Defaulted, added.Path())
+		}
+	})
+}

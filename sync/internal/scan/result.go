@@ -1,0 +1,171 @@
+package scan
+
+import (
+	"hash/maphash"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crdsync/crdsync/report"
+)
+
+// Effect is one thing that a change does to an object, or to its clients.
+type Effect int
+
+// The effects. Their details are field paths, unless another comment says otherwise.
+const (
+	// Dropped values are a user's, and would vanish.
+	Dropped Effect = iota
+	// Mistyped values would have the wrong type.
+	Mistyped
+	// Overwritten values would go when another manager applies its own. The details name both.
+	Overwritten
+	// Lost counts the objects that have any of the three above.
+	Lost
+	// Invalid objects pass validation today, and would not. The details name the rule.
+	Invalid
+
+	// Expendable values would go too, but are old defaults or a controller's status.
+	Expendable
+	// Defaulted objects would gain a value.
+	Defaulted
+	// Redefaulted objects have a value only by a default, which changes or goes.
+	Redefaulted
+	// HiddenElsewhere values are dropped by a version that is not preferred, and that the object's managers do not use.
+	HiddenElsewhere
+	// InvalidElsewhere is Invalid, in such a version.
+	InvalidElsewhere
+	// InvalidLater is Invalid, on a newer release of Kubernetes.
+	InvalidLater
+	// Reowned values would have other managers.
+	Reowned
+	// Restricted values could no longer change freely. The details name the rule.
+	Restricted
+	// Resurfaced values had stayed in etcd after their field was removed, and can be read again.
+	Resurfaced
+	// Unfit values have resurfaced, and the schema that brought them back refuses them.
+	Unfit
+
+	// NamesRemoved objects have a managedFields entry in a version that is removed.
+	NamesRemoved
+	// Written objects were last written through an endpoint like v1 or v1/status. The details are the managers.
+	Written
+	// InRelease objects are a Helm release's, which last changed them through a version that goes. The details are the releases.
+	InRelease
+	// Exists counts every object.
+	Exists
+)
+
+// Free-form fields can differ in every object, and a message has room for few.
+const maxDetails = 200
+
+// note is one effect on one object. It holds names and paths, never values.
+type note struct {
+	topic
+	detail string
+	time   time.Time
+}
+
+type topic struct {
+	effect   Effect
+	endpoint string
+}
+
+// Result is what the change would do to the objects.
+type Result struct {
+	// Listed is false if the change gave no reason to list the objects.
+	Listed bool
+	// Err says why a list failed. The rest is then incomplete.
+	Err error
+	// Unwatched says why later writes cannot be seen, if they were meant to be.
+	Unwatched error
+
+	tallies map[topic]*Tally
+	// recurs is true if an object may be added more than once, other than twice
+	// in a row. Only then does memory have to grow with the count.
+	recurs bool
+}
+
+// Of returns the objects that have an effect.
+func (r *Result) Of(effect Effect) *Tally {
+	return r.tally(topic{effect: effect})
+}
+
+// WrittenThrough returns the objects that a manager last wrote through a version,
+// or through a subresource like v1/status.
+func (r *Result) WrittenThrough(endpoint string) *Tally {
+	return r.tally(topic{Written, endpoint})
+}
+
+func (r *Result) tally(t topic) *Tally {
+	if r.tallies[t] == nil {
+		if r.tallies == nil {
+			r.tallies = map[topic]*Tally{}
+		}
+		r.tallies[t] = &Tally{details: map[string]time.Time{}, seen: sets.New[uint64]()}
+	}
+	return r.tallies[t]
+}
+
+func (r *Result) add(object string, notes []note) {
+	for _, n := range notes {
+		r.tally(n.topic).add(object, n, r.recurs)
+		if n.effect < Lost {
+			r.Of(Lost).add(object, note{}, r.recurs)
+		}
+	}
+}
+
+func (r *Result) clone() *Result {
+	cloned := *r
+	cloned.tallies = nil
+	for topic, t := range r.tallies {
+		*cloned.tally(topic) = Tally{Count: t.Count, Sample: slices.Clone(t.Sample), details: maps.Clone(t.details), seen: t.seen.Clone()}
+	}
+	return &cloned
+}
+
+var nameSeed = maphash.MakeSeed()
+
+// Tally counts objects, and keeps a sample of their names.
+type Tally struct {
+	Count  int
+	Sample []string
+
+	details map[string]time.Time
+	last    string
+	seen    sets.Set[uint64]
+}
+
+func (t *Tally) add(object string, n note, recurs bool) {
+	if last, known := t.details[n.detail]; n.detail != "" && (known && n.time.After(last) || !known && len(t.details) < maxDetails) {
+		t.details[n.detail] = n.time
+	}
+	if object == t.last {
+		return
+	}
+	t.last = object
+	if recurs {
+		hash := maphash.String(nameSeed, object)
+		if t.seen.Has(hash) {
+			return
+		}
+		t.seen.Insert(hash)
+	}
+	t.Count++
+	if len(t.Sample) < report.MaxObjects {
+		t.Sample = append(t.Sample, object)
+	}
+}
+
+// Details returns the details in order.
+func (t *Tally) Details() []string {
+	return slices.Sorted(maps.Keys(t.details))
+}
+
+// LastWrite returns the time of a manager's latest write.
+func (t *Tally) LastWrite(manager string) time.Time {
+	return t.details[manager]
+}
