@@ -52,8 +52,8 @@ type bench struct {
 	bytes atomic.Int64
 }
 
-func newBench(b *testing.B) *bench {
-	bn := &bench{Env: harness.Isolated(b)}
+func newBench(b *testing.B, serverFlags ...string) *bench {
+	bn := &bench{Env: harness.Isolated(b, serverFlags...)}
 	upstream, err := url.Parse(bn.Config.Host)
 	bn.Must(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -94,7 +94,11 @@ func (bn *bench) Write(p []byte) (int, error) {
 
 // crdsync measures one command, with an empty cache.
 func (bn *bench) crdsync(exit int, args ...string) cost {
-	return bn.measure(bn.Command(append(args, "--cache-dir", bn.TempDir(), "--inventory-namespace", bn.Namespace)...), exit)
+	return bn.measure(bn.command(args...), exit)
+}
+
+func (bn *bench) command(args ...string) *exec.Cmd {
+	return bn.Command(slices.Concat(args, []string{"--cache-dir", bn.TempDir(), "--inventory-namespace", bn.Namespace})...)
 }
 
 func (bn *bench) measure(cmd *exec.Cmd, exit int) (c cost) {

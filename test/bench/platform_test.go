@@ -53,6 +53,7 @@ func BenchmarkPlatform(b *testing.B) {
 		b.Fatalf("building the baseline: %v\n%s", err, output)
 	}
 	ours := &contender{name: "crdsync", apply: func(bn *bench, file string) cost { return bn.crdsync(0, "sync", file) }}
+	before := &contender{name: "release", apply: func(bn *bench, file string) cost { return bn.release(0, "sync", file) }}
 	theirs := &contender{name: "baseline", apply: func(bn *bench, file string) cost {
 		cmd := exec.Command(program, file)
 		cmd.Env = []string{"KUBECONFIG=" + bn.Kubeconfig}
@@ -60,9 +61,10 @@ func BenchmarkPlatform(b *testing.B) {
 	}}
 	for turn := range turns {
 		ours.measure(b, turn)
+		before.measure(b, turn)
 		theirs.measure(b, turn)
 	}
-	for _, c := range []*contender{ours, theirs} {
+	for _, c := range []*contender{ours, before, theirs} {
 		row(c.name+", first install", c.install.median())
 		row(c.name+", nothing changed", c.unchanged.median())
 		row(c.name+", one CRD changed", c.oneChanged.median())
@@ -70,4 +72,7 @@ func BenchmarkPlatform(b *testing.B) {
 	row("first install, of its time", factors(ours.install, theirs.install, wallTime)+" (target: at most 0.85)")
 	row("nothing changed, times as fast", factors(theirs.unchanged, ours.unchanged, wallTime)+" (target: at least 15)")
 	row("one CRD changed, times as fast", factors(theirs.oneChanged, ours.oneChanged, wallTime)+" (target: at least 5)")
+	row("first install, of the release's", besideRelease(ours.install, before.install))
+	row("nothing changed, of the release's", besideRelease(ours.unchanged, before.unchanged))
+	row("one CRD changed, of the release's", besideRelease(ours.oneChanged, before.oneChanged))
 }

@@ -32,8 +32,8 @@ func measureGrowth(b *testing.B, unit string, size int, configure func(bn *bench
 func growth(from, to series) string {
 	return fmt.Sprintf("time %s, CPU %s, memory %s (target: at most 10)",
 		factors(to, from, wallTime),
-		factors(to, from, func(c cost) time.Duration { return c.cpu }),
-		factors(to, from, func(c cost) int64 { return c.peak }))
+		factors(to, from, cpuTime),
+		factors(to, from, peakMemory))
 }
 
 const smallCRD = 10_000

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,13 +39,14 @@ type ControlPlane struct {
 	Config     *rest.Config
 	Kubeconfig string
 
-	env *envtest.Environment
-	dir string
-	mu  sync.Mutex
+	env   *envtest.Environment
+	dir   string
+	flags []string
+	mu    sync.Mutex
 }
 
-// Start returns once the API server is ready.
-func Start() (*ControlPlane, error) {
+// Start returns once the API server is ready. flags are more of its flags, as NAME=VALUE.
+func Start(flags ...string) (*ControlPlane, error) {
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if _, err := os.Stat(filepath.Join(assets, "kube-apiserver")); assets == "" || err != nil {
 		return nil, errors.New(`KUBEBUILDER_ASSETS has to name a folder with kube-apiserver and etcd; "make test" sees to that`)
@@ -53,7 +55,7 @@ func Start() (*ControlPlane, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &ControlPlane{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	c := &ControlPlane{dir: dir, flags: flags, Kubeconfig: filepath.Join(dir, "kubeconfig")}
 	if err := untilThePortsAreOurs(3, c.start); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w", err), os.RemoveAll(dir))
 	}
@@ -87,6 +89,10 @@ func (c *ControlPlane) start() (err error) {
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
 		Set("shutdown-watch-termination-grace-period", "1s")
+	for _, flag := range c.flags {
+		name, value, _ := strings.Cut(flag, "=")
+		c.env.ControlPlane.GetAPIServer().Configure().Set(name, value)
+	}
 	if c.Config, err = c.env.Start(); err != nil {
 		return err
 	}

@@ -66,24 +66,11 @@ type proxy struct {
 // afterWrite, if set, is called after each that reached the server.
 func Run(e *harness.Env, fault Fault, afterWrite func(), args ...string) (writes int) {
 	e.Helper()
-	target, err := url.Parse(e.Config.Host)
-	e.Must(err)
-	upstream := httputil.NewSingleHostReverseProxy(target)
-	upstream.ErrorLog = log.New(io.Discard, "", 0) // A killed client leaves its reads unfinished.
-	upstream.Transport, err = rest.TransportFor(e.Config)
-	e.Must(err)
-	p := &proxy{fault: fault, upstream: upstream, afterWrite: afterWrite}
+	p := &proxy{fault: fault, upstream: upstreamOf(e), afterWrite: afterWrite}
 	listener := httptest.NewServer(p)
-
-	kubeconfig := filepath.Join(e.Dir, ".kube", "proxy")
-	e.Must(clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: listener.URL}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
-		CurrentContext: "proxy",
-	}, kubeconfig))
-	cmd := e.Command(append(slices.Clone(args), "--kubeconfig", kubeconfig)...)
+	cmd := e.Command(append(slices.Clone(args), "--kubeconfig", kubeconfigFor(e, listener))...)
 	p.mu.Lock()
-	err = cmd.Start()
+	err := cmd.Start()
 	p.process = cmd.Process
 	p.mu.Unlock()
 	e.Must(err)
@@ -92,6 +79,38 @@ func Run(e *harness.Env, fault Fault, afterWrite func(), args ...string) (writes
 	}
 	listener.Close()
 	return p.writes
+}
+
+// Intercept puts a handler before each request of crdsync's, from here on. The
+// request goes to the server when the handler calls forward.
+func Intercept(e *harness.Env, handler func(r *http.Request, forward func())) {
+	e.Helper()
+	upstream := upstreamOf(e)
+	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handler(r, func() { upstream.ServeHTTP(w, r) })
+	}))
+	e.Cleanup(listener.Close)
+	e.Kubeconfig = kubeconfigFor(e, listener)
+}
+
+func upstreamOf(e *harness.Env) http.Handler {
+	target, err := url.Parse(e.Config.Host)
+	e.Must(err)
+	upstream := httputil.NewSingleHostReverseProxy(target)
+	upstream.ErrorLog = log.New(io.Discard, "", 0) // A killed client leaves its reads unfinished.
+	upstream.Transport, err = rest.TransportFor(e.Config)
+	e.Must(err)
+	return upstream
+}
+
+func kubeconfigFor(e *harness.Env, listener *httptest.Server) string {
+	kubeconfig := filepath.Join(e.Dir, ".kube", "proxy")
+	e.Must(clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: listener.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
+		CurrentContext: "proxy",
+	}, kubeconfig))
+	return kubeconfig
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {

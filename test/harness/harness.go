@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
@@ -46,6 +47,11 @@ func Main(m *testing.M) {
 		log.Fatal(err)
 	}
 	os.Exit(status)
+}
+
+// Scratch returns a folder that lasts as long as the package's tests.
+func Scratch() string {
+	return scratch
 }
 
 // Env is one test's view of a cluster. Its names are its own, so tests can share a server.
@@ -87,9 +93,9 @@ func Shared(tb testing.TB) *Env {
 
 // Isolated gives a test a control plane of its own: for real CRDs, whose names
 // are fixed, and for what disturbs a whole server.
-func Isolated(tb testing.TB) *Env {
+func Isolated(tb testing.TB, serverFlags ...string) *Env {
 	tb.Helper()
-	plane, err := controlplane.Start()
+	plane, err := controlplane.Start(serverFlags...)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -121,6 +127,22 @@ func (e *Env) BecomeUser(name string, groups ...string) {
 	_, kubeconfig, err := e.AddUser(name, groups...)
 	e.Must(err)
 	e.User, e.Kubeconfig = name, e.WriteFile(".kube/"+name, string(kubeconfig))
+}
+
+// ServerIsAtLeast reports whether the API server has a feature of Kubernetes 1.minor.
+func (e *Env) ServerIsAtLeast(minor uint) bool {
+	e.Helper()
+	info, err := e.Core.Discovery().ServerVersion()
+	e.Must(err)
+	return version.MustParseGeneric(info.GitVersion).AtLeast(version.MajorMinor(1, minor))
+}
+
+// NeedsServer skips a test of a feature that came with Kubernetes 1.minor.
+func (e *Env) NeedsServer(minor uint, feature string) {
+	e.Helper()
+	if !e.ServerIsAtLeast(minor) {
+		e.Skipf("skipped: %s came with Kubernetes 1.%d", feature, minor)
+	}
 }
 
 // Must ends the test on an error.

@@ -45,7 +45,7 @@ func (tw twin) manifest(version, name string, content object) *unstructured.Unst
 }
 
 // write has a client write its content. Whatever its verb, it may be the one to create the object.
-func (tw twin) write(c client, name string, creates bool, dryRun ...string) (err error) {
+func (tw twin) write(c client, name string, creates bool, dryRun ...string) (written *unstructured.Unstructured, err error) {
 	ctx, objects := tw.Context(), tw.through(c.version)
 	var subresource []string
 	if c.subresource != "" {
@@ -53,19 +53,25 @@ func (tw twin) write(c client, name string, creates bool, dryRun ...string) (err
 	}
 	switch {
 	case c.verb == "apply":
-		_, err = objects.Apply(ctx, name, tw.manifest(c.version, name, c.content), metav1.ApplyOptions{FieldManager: c.manager, Force: true, DryRun: dryRun}, subresource...)
+		written, err = objects.Apply(ctx, name, tw.manifest(c.version, name, c.content), metav1.ApplyOptions{FieldManager: c.manager, Force: true, DryRun: dryRun}, subresource...)
 	case creates:
-		_, err = objects.Create(ctx, tw.manifest(c.version, name, c.content), metav1.CreateOptions{FieldManager: c.manager, DryRun: dryRun})
+		written, err = objects.Create(ctx, tw.manifest(c.version, name, c.content), metav1.CreateOptions{FieldManager: c.manager, DryRun: dryRun})
 	case c.verb == "patch":
 		body, _ := json.Marshal(c.content)
-		_, err = objects.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: c.manager, DryRun: dryRun}, subresource...)
+		written, err = objects.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: c.manager, DryRun: dryRun}, subresource...)
 	default:
 		var current *unstructured.Unstructured
 		if current, err = objects.Get(ctx, name, metav1.GetOptions{}); err == nil {
 			overlay(current.Object, runtime.DeepCopyJSON(c.content))
-			_, err = objects.Update(ctx, current, metav1.UpdateOptions{FieldManager: c.manager, DryRun: dryRun}, subresource...)
+			written, err = objects.Update(ctx, current, metav1.UpdateOptions{FieldManager: c.manager, DryRun: dryRun}, subresource...)
 		}
 	}
+	return written, err
+}
+
+// tries is write for a caller that needs only the outcome.
+func (tw twin) tries(c client, name string, creates bool, dryRun ...string) error {
+	_, err := tw.write(c, name, creates, dryRun...)
 	return err
 }
 
@@ -95,6 +101,9 @@ func randomClients(v *values, rev *revision) []client {
 	for i, part := range share(v.Rand, v.of(storage.spec), storage.spec, 1+v.IntN(3)) {
 		if part == nil && i == 0 {
 			part = object{}
+		}
+		if i == 0 && storage.scaleResource {
+			part.(object)["replicas"] = int64(8888)
 		}
 		if part != nil {
 			add(fmt.Sprint("manager", i), "spec", part)

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	changes   = flag.Int("changes", 60, "how many changes to try")
+	changes   = flag.Int("changes", 56, "how many changes to try")
 	firstSeed = flag.Int("first-seed", 0, "the seed of the first change")
 	seeds     = flag.String("seeds", "", "the seeds to try in place of those, as a JSON list")
 )
@@ -29,8 +29,8 @@ var (
 // A control plane slows down with the number of CRDs, so each batch gets a new one.
 const batchSize = 60
 
-// These seeds have each shown a wrong finding once.
-var regressions = []int{}
+// These seeds reach cases that a small sample misses.
+var regressions = []int{333, 628, 927, 1292}
 
 func TestMain(m *testing.M) {
 	harness.Main(m)
@@ -114,6 +114,9 @@ func runBatch(e *harness.Env, seeds []int, tally map[string]int) {
 	})
 	for i, tr := range trials {
 		tally["verdict: "+judge(e, tr, synced[i])]++
+		for _, c := range slices.Concat(slices.Collect(maps.Values(tr.clients))...) {
+			tally[strings.TrimSpace("client: "+c.verb+" "+c.subresource)]++
+		}
 		for _, change := range tr.changes {
 			tally["change: "+change]++
 		}

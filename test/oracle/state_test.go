@@ -70,6 +70,55 @@ func (s state) facts() sets.Set[string] {
 	return all
 }
 
+// traces reports whether managedFields tell of a client. No check can know of one that they do not,
+// as after a write whose entries the server could not convert, and dropped.
+func (s state) traces(c client) bool {
+	return slices.ContainsFunc(s[c.version].GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == c.manager })
+}
+
+// held returns a client with only the content that the object has. No check can know of the rest.
+func (s state) held(c client) client {
+	has, content := facts(s[c.version].Object), object{}
+	for part, value := range c.content {
+		if kept := among(has, part, value); kept != nil {
+			content[part] = kept
+		}
+	}
+	c.content = content
+	return c
+}
+
+// among returns what is left of a value without the parts that are not among the facts, or nil.
+func among(has sets.Set[string], path string, value any) any {
+	own := sets.New[string]()
+	if addFacts(own, path, value); has.IsSuperset(own) {
+		return value
+	}
+	switch value := value.(type) {
+	case object:
+		kept := object{}
+		for key, field := range value {
+			if field = among(has, path+"."+key, field); field != nil {
+				kept[key] = field
+			}
+		}
+		if len(kept) > 0 {
+			return kept
+		}
+	case []any:
+		var kept []any
+		for _, item := range value {
+			if item = among(has, path+"[]", item); item != nil {
+				kept = append(kept, item)
+			}
+		}
+		if len(kept) > 0 {
+			return kept
+		}
+	}
+	return nil
+}
+
 func isUsersValue(fact string) bool {
 	return strings.HasPrefix(fact, "spec.") && strings.Contains(fact, "=") && !strings.Contains(fact, "=preset")
 }

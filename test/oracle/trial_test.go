@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/report"
@@ -64,10 +65,10 @@ func (tr *trial) populate() error {
 		var accepted []client
 		for _, c := range tr.clients[name] {
 			creates := len(accepted) == 0
-			if creates && c.content["spec"] == nil || creates && c.subresource != "" || tr.control.write(c, name, creates) != nil {
+			if creates && c.content["spec"] == nil || creates && c.subresource != "" || tr.control.tries(c, name, creates) != nil {
 				continue
 			}
-			if err := tr.changed.write(c, name, creates); err != nil {
+			if err := tr.changed.tries(c, name, creates); err != nil {
 				return fmt.Errorf("the twins differ before the change: %w", err)
 			}
 			accepted = append(accepted, c)
@@ -107,9 +108,14 @@ func (tr *trial) replay() error {
 	}
 	preferredBefore, preferredAfter := tr.before.served()[0], tr.after.served()[0]
 	for name, state := range states {
-		tr.restoreEverywhere(name, state)
+		tr.tryEveryVersion(name, state)
+		tr.clients[name] = slices.DeleteFunc(tr.clients[name], func(c client) bool { return !state.traces(c) })
+		// One client's write can hide what another would have met, so each has a dry run first.
 		for _, c := range tr.clients[name] {
-			tr.replayClient(name, c, state)
+			tr.rehearseClient(name, state.held(c), state)
+		}
+		for _, c := range tr.clients[name] {
+			tr.replayClient(name, state.held(c))
 		}
 	}
 	if _, err := tr.compare("its clients' writes", true); err != nil {
@@ -143,8 +149,9 @@ func (tr *trial) predecessor(version string) string {
 	return tr.before.served()[0]
 }
 
-// restoreEverywhere creates a copy of the object, as a restore from a backup does. The server excuses nothing then.
-func (tr *trial) restoreEverywhere(name string, state state) {
+// tryEveryVersion makes dry runs of a write that changes no content, and of a restore from a
+// backup. The server excuses nothing in a copy that is created.
+func (tr *trial) tryEveryVersion(name string, state state) {
 	pairs := [][2]string{{tr.before.served()[0], tr.after.served()[0]}, {tr.predecessor(tr.before.storage), tr.successor(tr.after.storage)}}
 	for _, version := range tr.after.served() {
 		pairs = append(pairs, [2]string{tr.predecessor(version), version})
@@ -153,11 +160,13 @@ func (tr *trial) restoreEverywhere(name string, state state) {
 		pairs = append(pairs, [2]string{c.version, tr.successor(c.version)})
 	}
 	for pair := range sets.New(pairs...) {
+		preferred := pair == pairs[0]
+		tr.both(name, finalizing(pair[0], "patch", "first"), pair[1], preferred, metav1.DryRunAll)
 		if state[pair[0]] == nil || tr.control.restore(name, pair[0]) != nil {
 			continue
 		}
 		if err := tr.changed.restore(name, pair[1]); err != nil {
-			tr.differs(name, pair[1] == tr.after.served()[0] && pair[0] == tr.before.served()[0], failureCodes, "a restore through %s fails: %v", pair[1], err)
+			tr.differs(name, preferred, failureCodes, "a restore through %s fails: %v", pair[1], err)
 		}
 	}
 }
@@ -168,35 +177,54 @@ func (tw twin) restore(name, version string) error {
 		return err
 	}
 	delete(current.Object, "metadata")
-	return tw.write(client{manager: "restore", version: version, content: current.Object}, "copy", true, metav1.DryRunAll)
+	return tw.tries(client{manager: "restore", version: version, content: current.Object}, "copy", true, metav1.DryRunAll)
 }
 
-func (tr *trial) replayClient(name string, c client, state state) {
+func (tr *trial) rehearseClient(name string, c client, state state) {
+	if tr.both(name, c, tr.successor(c.version), false, metav1.DryRunAll); tr.successor(c.version) != c.version {
+		return
+	}
+	isSoleAuthor := !slices.ContainsFunc(sets.List(state.facts().Difference(facts(c.content))), func(fact string) bool {
+		return !strings.Contains(fact, "=preset") && fact != "spec"
+	})
+	if isSoleAuthor && tr.control.tries(c, "copy", true, metav1.DryRunAll) == nil {
+		if err := tr.changed.tries(c, "copy", true, metav1.DryRunAll); err != nil {
+			tr.differs(name, false, failureCodes, "%s cannot create it again: %v", c.manager, err)
+		}
+	}
+}
+
+func (tr *trial) replayClient(name string, c client) {
 	if version := tr.successor(c.version); version != c.version {
 		tr.differs(name, true, []report.Code{report.VersionInUse}, "%s cannot write through %s", c.manager, c.version)
 		tr.both(name, finalizing(c.version, "patch", c.manager), version, false)
 		return
 	}
-	// A manifest that has more than its object is not in the cluster for any check to see.
-	if facts(state[c.version].Object).IsSuperset(facts(c.content)) {
-		tr.both(name, c, c.version, false)
-		if c.manager == "manager0" && tr.control.write(c, "copy", true, metav1.DryRunAll) == nil {
-			if err := tr.changed.write(c, "copy", true, metav1.DryRunAll); err != nil {
-				tr.differs(name, false, failureCodes, "%s cannot create it again: %v", c.manager, err)
-			}
-		}
-	}
+	tr.both(name, c, c.version, false)
 	tr.both(name, finalizing(c.version, "patch", c.manager), c.version, true)
 }
 
 // both has a client write to the control and, if that works, to the changed twin through a version.
-func (tr *trial) both(name string, c client, version string, vital bool) {
-	if tr.control.write(c, name, false) != nil {
+func (tr *trial) both(name string, c client, version string, vital bool, dryRun ...string) {
+	want, err := tr.control.write(c, name, false, dryRun...)
+	if err != nil {
 		return
 	}
-	c.version = version
-	if err := tr.changed.write(c, name, false); err != nil {
+	moved := c.version != version
+	if c.version = version; moved && tr.after.renames && c.content["spec"] != nil {
+		c.content = runtime.DeepCopyJSON(c.content)
+		_ = convert(c.content["spec"].(object), version)
+	}
+	got, err := tr.changed.write(c, name, false, dryRun...)
+	if err != nil {
 		tr.differs(name, vital, failureCodes, "the %s of %s through %s/%s fails: %v", c.verb, c.manager, version, c.subresource, err)
+		return
+	}
+	// The next client may put back what this one erased.
+	if c.content["spec"] != nil && c.subresource == "" {
+		for _, fact := range sets.List(facts(want.Object).Difference(facts(got.Object))) {
+			tr.differs(name, !moved && isUsersValue(fact), lossCodes, "the %s of %s erases %s", c.verb, c.manager, fact)
+		}
 	}
 }
 
@@ -228,7 +256,9 @@ func (tr *trial) compare(after string, vital bool) (map[string]state, error) {
 			}
 		}
 		both := want.Intersection(got)
-		for _, fact := range sets.List(control.owners(both).SymmetricDifference(changed[name].owners(both))) {
+		wantOwners, gotOwners := control.owners(both), changed[name].owners(both)
+		tr.known[name] = tr.known[name].Union(wantOwners)
+		for _, fact := range sets.List(wantOwners.Difference(gotOwners).Union(gotOwners.Difference(tr.known[name]))) {
 			tr.differs(name, false, nil, "after %s, in only one twin %s", after, fact)
 		}
 	}

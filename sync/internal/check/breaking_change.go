@@ -28,6 +28,7 @@ var clientEffects = []struct {
 	{scan.InvalidElsewhere, rules, "In a version that no manager of theirs uses, %s would be invalid, at %s. Check that before a client moves to that version."},
 	{scan.InvalidLater, rules, "This API server accepts %s that a newer release of Kubernetes would refuse, at %s. Resolve that before you upgrade the cluster."},
 	{scan.Reowned, paths, "In %s, server-side apply would track the owners of %s in another way. Have each manager apply again, and expect conflicts between them."},
+	{scan.Untracked, rules, "In %s, a write through the preferred version can make the API server forget who owns which field: %s. Have those managers move to that version."},
 	{scan.Restricted, rules, "In %s, a new rule limits how a value may change, at %s. Check the clients that change it."},
 }
 

@@ -13,7 +13,7 @@ func dataLoss(ctx context.Context, c *Change) ([]report.Finding, error) {
 	objects := c.objects(ctx)
 	lost, wayOut := objects.Of(scan.Lost), "Move or remove those values first"
 	if objects.Of(scan.Overwritten).Count == lost.Count {
-		wayOut = "Have one manager apply the whole value first"
+		wayOut = "First have one manager apply the whole value, and the others none of it"
 	}
 	return about(lost, c.allowable(report.DataLoss,
 		fmt.Sprintf("In %s, the new CRD would %s", count(lost), losses(objects)),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -89,7 +90,12 @@ func (c *Change) inUse(u users) []report.Finding {
 	if u.writers.Count > 0 {
 		var writers []string
 		for _, manager := range u.writers.Details() {
-			writers = append(writers, fmt.Sprintf("%q (last write %s)", manager, u.writers.LastWrite(manager).UTC().Format(time.RFC3339)))
+			writer := strconv.Quote(manager)
+			// The entry of a write to /scale has no time.
+			if last := u.writers.LastWrite(manager); !last.IsZero() {
+				writer += " (last write " + last.UTC().Format(time.RFC3339) + ")"
+			}
+			writers = append(writers, writer)
 		}
 		uses = append(uses, fmt.Sprintf("%s last wrote %s through it", prose.List(writers, 5), count(u.writers)))
 		steps = append(steps, "have each write through "+lasting)

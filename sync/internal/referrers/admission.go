@@ -2,7 +2,6 @@ package referrers
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -91,19 +90,19 @@ func (x *Index) readAdmitters(ctx context.Context) *admitters {
 		if versions[resource] == "" {
 			continue
 		}
-		if x.client.EachObject(ctx, cluster.Listing{Resource: resource.WithVersion(versions[resource])}, read.add) != nil {
+		add := func(object *unstructured.Unstructured) error { return read.add(resource.Resource+"/"+object.GetName(), object) }
+		if x.client.EachObject(ctx, cluster.Listing{Resource: resource.WithVersion(versions[resource])}, add) != nil {
 			read.unchecked = append(read.unchecked, resource.Resource)
 		}
 	}
 	return read
 }
 
-func (read *admitters) add(object *unstructured.Unstructured) error {
+func (read *admitters) add(name string, object *unstructured.Unstructured) error {
 	var decoded admissionObject
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &decoded); err != nil {
 		return err
 	}
-	name := fmt.Sprintf("the %s %s", object.GetKind(), object.GetName())
 	for _, webhook := range decoded.Webhooks {
 		read.all = append(read.all, admitter{name: name, rules: webhook.Rules, exact: webhook.MatchPolicy == admissionv1.Exact})
 	}

@@ -37,8 +37,11 @@ func (in *inspection) readFrom(s store) crschema.Object {
 // redefault takes a value that is its old default out of stored, unless it is known to be there.
 func (in *inspection) redefault(value *crschema.Node, s store, stored crschema.Object) {
 	path, exact := value.FieldPath()
-	if exact && len(in.writes.owners(path)) > 0 {
-		return
+	for i, w := range in.writes {
+		// An applier has sent the value. Any other manager also owns what its version filled in, stored or not.
+		if exact && (w.applies || in.live.schemas[w.version] == s.before) && in.writes[i].owns(path) {
+			return
+		}
 	}
 	isStored := in.writes.sinceSpecOf(in.live.CRD) && in.writes.endedWithAny(func(version string) bool { return in.live.schemas[version] == s.before })
 	if !isStored {

@@ -35,7 +35,7 @@ func (v *view) inspect(ctx context.Context, object crschema.Object, writes write
 	in.candidates = in.possibleStores()
 	in.findDropped()
 	in.findInvalid(ctx)
-	in.findUnappliable()
+	in.findMisfits()
 	in.findReowned()
 	return in.notes, ctx.Err()
 }

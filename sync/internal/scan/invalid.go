@@ -54,22 +54,22 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 	}
 	oldBefore := p.before.Pruned(in.object)
 	before := p.wholeBefore.Validate(ctx, p.before.Defaulted(oldBefore), oldBefore)
-	wasInvalid := slices.ContainsFunc(before, func(v crschema.Violation) bool { return !v.OnNewerServers })
-	wasStuck := slices.ContainsFunc(before, func(v crschema.Violation) bool { return v.StopsEveryWrite })
+	was := func(matches func(crschema.Violation) bool) bool { return slices.ContainsFunc(before, matches) }
 	for _, v := range violations {
-		if slices.Contains(before, v) {
-			continue
-		}
-		if v.Mistyped && matters {
-			in.noteLoss(Mistyped, v.Path, v.Path)
-		}
+		// An object that is invalid already fares worse only if a kind of write fails that worked before.
+		worse := !was(func(v crschema.Violation) bool { return !v.OnNewerServers }) ||
+			v.StopsEveryWrite && !was(func(v crschema.Violation) bool { return v.StopsEveryWrite }) ||
+			v.Mistyped && !was(func(v crschema.Violation) bool { return v.Mistyped })
 		switch {
+		case !worse || slices.Contains(before, v):
 		case v.OnNewerServers:
 			in.note(InvalidLater, v.String())
-		case !matters || wasInvalid && v.Mistyped && !crschema.InStatus(v.Path):
+		case !matters:
 			in.note(InvalidElsewhere, fmt.Sprintf("%s, in %s", v, p.to))
-		// An object that is invalid already fares worse only if its labels and finalizers get stuck too.
-		case !wasInvalid || (v.StopsEveryWrite || v.Mistyped) && !wasStuck:
+		case v.Mistyped:
+			in.noteLoss(Mistyped, v.Path, v.Path)
+			fallthrough
+		default:
 			in.note(Invalid, v.String())
 		}
 	}
@@ -89,48 +89,4 @@ func (in *inspection) findRestricted(p requestPath, written crschema.Object) {
 	root := p.after.Root(written)
 	visit(root)
 	root.Walk(visit)
-}
-
-// findUnappliable notes what makes every server-side apply fail. The server converts the
-// object to the version of each managedFields entry, without pruning, and needs it to fit.
-func (in *inspection) findUnappliable() {
-	if !in.writes.spanVersions() || len(in.candidates) == 0 {
-		return
-	}
-	read := in.readFrom(in.candidates[len(in.candidates)-1])
-	for _, applier := range in.writes {
-		was, is := in.live.schemas[applier.version], in.next.schemas[applier.version]
-		if !applier.applies || was == nil || is == nil || !slices.Contains(in.next.served, applier.version) {
-			continue
-		}
-		for _, other := range in.writes {
-			version := in.entryVersion(other)
-			if version == applier.version || len(misfits(in.under(was), in.live.schemas[other.version])) > 0 {
-				continue
-			}
-			for _, path := range misfits(is.Pruned(read), in.next.schemas[version]) {
-				in.note(Invalid, crschema.Violation{
-					Path: path, Kind: "server-side apply", Rule: fmt.Sprintf("must also fit %s, in which %q owns fields", version, other.manager),
-				}.String())
-			}
-		}
-	}
-}
-
-// entryVersion returns the version that a managedFields entry names after the change.
-func (in *inspection) entryVersion(w write) string {
-	if in.next.has(w.version) {
-		return w.version
-	}
-	return Successor(in.next.CRD)
-}
-
-func misfits(object crschema.Object, schema *crschema.Schema) []string {
-	if schema == nil {
-		return nil
-	}
-	root := schema.Root(object)
-	paths := root.Mistyped()
-	root.EachMissing(schema.Pruned(object), func(unknown *crschema.Node) { paths = append(paths, unknown.Path()) })
-	return paths
 }

@@ -41,6 +41,8 @@ const (
 	InvalidLater
 	// Reowned values would have other managers.
 	Reowned
+	// Untracked objects may lose their managedFields at a write through the preferred version. The details say why.
+	Untracked
 	// Restricted values could no longer change freely. The details name the rule.
 	Restricted
 	// Resurfaced values had stayed in etcd after their field was removed, and can be read again.

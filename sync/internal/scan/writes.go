@@ -96,10 +96,6 @@ func (all writes) lastUsed(version string) bool {
 	return slices.ContainsFunc(all, func(w write) bool { return w.version == version && !w.superseded })
 }
 
-func (all writes) spanVersions() bool {
-	return slices.ContainsFunc(all, func(w write) bool { return w.version != all[0].version })
-}
-
 // endedWith is false if a write through another version may have come last.
 func (all writes) endedWith(version string) bool {
 	return all.endedWithAny(func(other string) bool { return other == version })
