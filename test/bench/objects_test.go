@@ -37,7 +37,7 @@ func BenchmarkMigration(b *testing.B) {
 	const objects = 2000
 	bn := newBench(b)
 	for i, run := range []func(int, ...string) cost{bn.crdsync, bn.release} {
-		crd, name := bn.Kind(fmt.Sprint("Widget", i)), []string{"crdsync", "release"}[i]
+		crd, name := bn.Kind(fmt.Sprint("Widget", i)), []string{"ours", "released"}[i]
 		bn.Store(crd, "v1", objects, `{"size":"large"}`)
 		run(0, "sync", bn.WriteFile(name+".yaml", fixture.YAML(crd)))
 		file := bn.WriteFile(name+".yaml", fixture.YAML(crd.With(fixture.Version{Name: "v2"})))

@@ -20,7 +20,7 @@ import (
 const (
 	firstPageLimit   = 32
 	largestPageLimit = 500
-	wantedPageBytes  = 2 << 20
+	wantedPageBytes  = 1 << 20
 	largestPageBytes = 2 * wantedPageBytes
 )
 

@@ -38,7 +38,7 @@ type compiled struct {
 	shape *Shape
 	// structural is nil for a legacy schema that is not, and that the server only validates by.
 	structural                                     *structuralschema.Structural
-	hasDefaults, hasMergeTypes, hasTransitionRules bool
+	hasDefaults, hasEmbedded, hasMergeTypes, hasTransitionRules bool
 	err                                            error
 }
 
@@ -111,6 +111,7 @@ func (s *Schema) compile() *compiled {
 		return c
 	}
 	c.hasDefaults = c.shape.contains(func(node *Shape) bool { return node.Default != nil })
+	c.hasEmbedded = c.shape.contains(func(node *Shape) bool { return node.XEmbeddedResource })
 	c.hasMergeTypes = c.shape.contains(func(node *Shape) bool { return node.XListType != nil || node.XMapType != nil })
 	c.hasTransitionRules = c.shape.contains(func(node *Shape) bool { return slices.ContainsFunc(node.XValidations, isTransitionRule) })
 	return c
@@ -163,8 +164,9 @@ func (s *Schema) Defaulted(pruned Object) Object {
 	}
 	copied := s.copy(pruned)
 	defaulting.Default(copied, c.structural)
-	// An empty default in an embedded resource's metadata does not outlast this.
-	s.prune(copied)
+	if c.hasEmbedded {
+		s.prune(copied) // An empty default in its metadata does not outlast this.
+	}
 	return copied
 }
 
@@ -195,8 +197,10 @@ func (s *Schema) prune(object Object) {
 		pruning.Prune(object, c.structural, true)
 		defaulting.PruneNonNullableNullsWithoutDefaults(object, c.structural)
 	}
-	// With dropInvalidFields it drops what it cannot coerce, and the caller sees that.
-	_ = objectmeta.Coerce(nil, object, c.structural, false, true)
+	if c.hasEmbedded {
+		// With dropInvalidFields it drops what it cannot coerce, and the caller sees that.
+		_ = objectmeta.Coerce(nil, object, c.structural, false, true)
+	}
 }
 
 // copy shares the metadata, which is the larger part of a small object and which no schema prunes.

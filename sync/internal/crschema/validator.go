@@ -128,8 +128,8 @@ func (v *Validator) compare(before, after *Shape, rules *rules) (_ *demands, wit
 // readsAlike reports whether two nodes give a value the same type, default and identity.
 func readsAlike(a, b *Shape) bool {
 	return a.Type == b.Type && a.XIntOrString == b.XIntOrString && a.Format == b.Format && a.Nullable == b.Nullable && a.SameDefault(b) &&
-		a.XEmbeddedResource == b.XEmbeddedResource && ptr.Equal(a.XPreserveUnknownFields, b.XPreserveUnknownFields) &&
-		ptr.Equal(a.XListType, b.XListType) && slices.Equal(a.XListMapKeys, b.XListMapKeys) &&
+		a.XEmbeddedResource == b.XEmbeddedResource && ptr.Deref(a.XPreserveUnknownFields, false) == ptr.Deref(b.XPreserveUnknownFields, false) &&
+		ptr.Deref(a.XListType, "atomic") == ptr.Deref(b.XListType, "atomic") && slices.Equal(a.XListMapKeys, b.XListMapKeys) &&
 		(a.AdditionalProperties == nil) == (b.AdditionalProperties == nil)
 }
 

@@ -11,46 +11,47 @@ import (
 // The server fills in defaults when it reads, so an object that is older than a
 // default shows a value that it does not hold. That value goes with the default.
 func (in *inspection) readFrom(s store) crschema.Object {
-	if s.after == nil {
+	if s.after == nil || s.before == s.after && s.after == in.schema {
 		return in.object
 	}
-	if s.before == s.after && s.after == in.schema {
-		return in.object
-	}
-	stored := s.after.Pruned(in.object)
+	var unstored []*crschema.Node
 	if !s.moved && s.before.HasDefaults() {
 		s.before.Root(in.object).Walk(func(value *crschema.Node) bool {
 			if value.Shape == nil || value.Shape.Default == nil {
 				return value.Shape != nil
 			}
 			next := value.ShapeIn(s.after)
-			if next == nil || value.Shape.SameDefault(next) || !value.Shape.IsDefault(value.Value) {
-				return next != nil
+			if next != nil && !value.Shape.SameDefault(next) && value.Shape.IsDefault(value.Value) && !in.storesDefault(value, s) {
+				unstored = append(unstored, value)
 			}
-			in.redefault(value, s, stored)
-			return true
+			return next != nil
 		})
+	}
+	if len(unstored) == 0 {
+		return s.after.Defaulted(in.under(s.after))
+	}
+	stored := s.after.Pruned(in.object)
+	for _, value := range unstored {
+		value.RemoveFrom(stored)
 	}
 	return s.after.Defaulted(stored)
 }
 
-// redefault takes a value that is its old default out of stored, unless it is known to be there.
-func (in *inspection) redefault(value *crschema.Node, s store, stored crschema.Object) {
+// storesDefault reports whether a value that equals its old default is known to be in etcd, and notes it if it may change.
+func (in *inspection) storesDefault(value *crschema.Node, s store) bool {
 	path, exact := value.FieldPath()
 	for i, w := range in.writes {
 		// An applier has sent the value. Any other manager also owns what its version filled in, stored or not.
 		if exact && (w.applies || in.live.schemas[w.version] == s.before) && in.writes[i].owns(path) {
-			return
+			return true
 		}
 	}
 	isStored := in.writes.sinceSpecOf(in.live.CRD) && in.writes.endedWithAny(func(version string) bool { return in.live.schemas[version] == s.before })
-	if !isStored {
-		value.RemoveFrom(stored)
-	}
 	// An apply replaces an atomic list or map, whose defaults are then filled in anew.
 	if !isStored || !exact {
 		in.note(Redefaulted, value.Path())
 	}
+	return isStored
 }
 
 // findNewDefaults notes the values that a write through a request path has, and does not have today.
