@@ -1,24 +1,26 @@
 # Programs that the tests need are kept here, outside the checkout.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/crdsync-tools
 
-# TAGS=tools adds the tests that need cosign, GnuPG and Chromium; "make tools" installs cosign.
+# TAGS=tools adds the tests that need cosign, helm, kubectl, GnuPG and Chromium; "make tools" installs the first two.
 TAGS ?=
+# A release of Kubernetes to test on in place of the default, such as 1.29.
+KUBERNETES ?=
 RUN ?= .
 
 export CGO_ENABLED = 0
 export PATH := $(TOOLS)/bin:$(PATH)
 
-with-control-plane = KUBEBUILDER_ASSETS=$$(test/tools/control-plane.sh $(TOOLS)) && export KUBEBUILDER_ASSETS &&
+with-control-plane = KUBEBUILDER_ASSETS=$$(test/tools/control-plane.sh $(TOOLS) $(KUBERNETES)) && export KUBEBUILDER_ASSETS &&
 # The tests mostly wait for the API server, so more run at once than there are cores.
 go-test = go test -tags '$(TAGS)' -parallel 4 -timeout 60m
 
-.PHONY: build test race faults fuzz bench demo lint tools schema
+.PHONY: build test race faults oracle window fuzz bench demo lint tools schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
 
 test: ## Run the tests, on a real API server
-	$(if $(TAGS),,@echo 'Leaving out the tests that need cosign, GnuPG and Chromium; see docs/development.md.')
+	$(if $(TAGS),,@echo 'Leaving out the tests that need cosign, helm, kubectl, GnuPG and Chromium; see docs/development.md.')
 	$(if $(CRDSYNC_CORPUS),,@echo 'Skipping the tests on real charts: CRDSYNC_CORPUS is not set.')
 	$(with-control-plane) $(go-test) -count 1 -run '$(RUN)' ./...
 
@@ -30,12 +32,19 @@ race: ## Run the tests, and the binary under them, with the race detector
 faults: ## Try each fault at every write
 	$(with-control-plane) $(go-test) -count 1 -parallel 16 -v -run TestOneMoreSync ./test/e2e -every-fault
 
+CHANGES ?= 2000
+oracle: ## Hold the findings on CHANGES generated changes against the server
+	$(with-control-plane) $(go-test) -count 1 -v ./test/oracle -changes $(CHANGES)
+
+window: ## Sync and migrate 10,000 objects under clients that keep writing, 20 times each
+	$(with-control-plane) $(go-test) -count 1 -v -run TestEveryAcknowledged ./test/e2e -window-rounds 20 -window-objects 10000
+
 FUZZTIME ?= 3m
 fuzz: ## Run each fuzz target for FUZZTIME
 	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package || exit; done; done
 
-bench: ## Measure against fluxcd/pkg/ssa, on a real API server
+bench: ## Measure against fluxcd/pkg/ssa and the last release, on a real API server
 	$(with-control-plane) go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 120m -v ./test/bench
 
 demo: build ## Show a Helm upgrade that fails, and succeeds after crdsync
@@ -46,9 +55,10 @@ lint: ## Run go vet and golangci-lint, on tests too
 	go vet -tags tools ./...
 	$(TOOLS)/bin/golangci-lint run --build-tags tools ./...
 
-tools: ## Install cosign 2 and 3 for TAGS=tools
+tools: ## Install cosign 2 and 3, and helm, for TAGS=tools
 	test/tools/install.sh $(TOOLS) cosign2 cosign=2.6.0 github.com/sigstore/cosign/v2/cmd/cosign@v2.6.0
 	test/tools/install.sh $(TOOLS) cosign3 cosign=3.0.4 github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4
+	test/tools/install.sh $(TOOLS) helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0
 
 schema: ## Write the config's JSON Schema from its types
 	go run ./cmd/crdsync schema > docs/config.schema.json

@@ -213,7 +213,7 @@ func (r *run) check(ctx context.Context, s *step, write *merge.Write, reuseDryRu
 		return err
 	}
 	s.watching, err = change, s.checkObjects(ctx, change, check.Objects)
-	if err != nil || s.blocked() || change.ReadOnly || change.Found().Of(scan.Exists).Count < manyObjects {
+	if err != nil || s.blocked() || !s.listed || change.ReadOnly || change.Found().Of(scan.Exists).Count < manyObjects {
 		s.stopWatching()
 	}
 	return err

@@ -42,7 +42,9 @@ func (r *run) retireVersions(ctx context.Context, s *step) error {
 	}
 	if bridged != nil {
 		// A request that began before the bridge would still store its object in the former version.
-		s.watching.Scan.AwaitChangeover()
+		if s.watching != nil {
+			s.watching.Scan.AwaitChangeover()
+		}
 		s.adopting = false
 		if live, err = r.unchangedSince(ctx, bridged); err != nil {
 			return err

@@ -13,7 +13,7 @@ files: {}
 rbac:
   # Switch this off to apply the output of "crdsync rbac" yourself.
   create: true
-  # The API groups of the sources' CRDs. crdsync lists their objects before it changes a CRD.
+  # The API groups of the sources' CRDs. crdsync reads and watches their objects before it changes a CRD.
   groups: []
   # The Secrets and ConfigMaps that followed releases name, each as NAMESPACE/NAME.
   # Those of auth.secret need no entry.

@@ -144,7 +144,7 @@ func TestAlreadyInvalidObjectStillCountsForDataLoss(t *testing.T) {
 	e.Create("user", e.Widget().Object("v1", "one", "{size: long, colour: red}"))
 	e.Source(done, "sync", ship(e, e.Widget().WithFields(short, "colour")), "--allow", "InvalidObjects")
 
-	wantNoFindings(e, syncCRDs(e, e.Widget().WithFields(short, "colour: {type: string, maxLength: 1}")))
+	finding(e, syncCRDs(e, e.Widget().WithFields(short, "colour: {type: string, maxLength: 1}")), report.BreakingChange, "refuses already", "spec.colour")
 	finding(e, wantBlocked(e, "sync", ship(e, e.Widget().WithFields(short))), report.DataLoss)
 }
 

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	changes   = flag.Int("changes", 56, "how many changes to try")
+	changes   = flag.Int("changes", 51, "how many changes to try")
 	firstSeed = flag.Int("first-seed", 0, "the seed of the first change")
 	seeds     = flag.String("seeds", "", "the seeds to try in place of those, as a JSON list")
 )
@@ -30,7 +30,7 @@ var (
 const batchSize = 60
 
 // These seeds reach cases that a small sample misses.
-var regressions = []int{333, 628, 927, 1292}
+var regressions = []int{333, 388, 628, 927, 1292, 1389, 1476, 1491, 1778}
 
 func TestMain(m *testing.M) {
 	harness.Main(m)

@@ -5,7 +5,8 @@ set -eu
 folder=$1 name=$2 package=$3 module=$4
 
 prefix=$folder/$name-${package#*=}
-program=$prefix/bin/${package%=*}
+program=${module%@*}
+program=$prefix/bin/${program##*/}
 if [ ! -x "$program" ]; then
 	{ command -v micromamba >/dev/null &&
 		micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$package"; } ||

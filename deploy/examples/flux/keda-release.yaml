@@ -27,6 +27,6 @@ spec:
   upgrade:
     crds: Skip
     remediation: {retries: 3}
-  # On an existing release, set this only once the source keda is Ready.
+  # On an existing release, set this only once the source keda is Ready and every CRD of the release is kept.
   values:
     crds: {install: false}

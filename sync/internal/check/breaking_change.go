@@ -26,6 +26,7 @@ var clientEffects = []struct {
 	{scan.Redefaulted, paths, "The default for %[2]s changes or goes, and %[1]s may have that value only by the default. Set the field first to keep it."},
 	{scan.HiddenElsewhere, paths, "In %s, a served version would lack a value: %s. No manager of theirs uses that version; one that starts to would erase the value."},
 	{scan.InvalidElsewhere, rules, "In a version that no manager of theirs uses, %s would be invalid, at %s. Check that before a client moves to that version."},
+	{scan.InvalidAgain, rules, "The new schema has a further fault to find with %s that the live one refuses already, at %s. Fix that along with the rest."},
 	{scan.InvalidLater, rules, "This API server accepts %s that a newer release of Kubernetes would refuse, at %s. Resolve that before you upgrade the cluster."},
 	{scan.Reowned, paths, "In %s, server-side apply would track the owners of %s in another way. Have each manager apply again, and expect conflicts between them."},
 	{scan.Untracked, rules, "In %s, a write through the preferred version can make the API server forget who owns which field: %s. Have those managers move to that version."},

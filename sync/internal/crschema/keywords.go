@@ -131,5 +131,5 @@ func (t *test) run(at *Node) *Violation {
 	if !now && (t.onNewest == nil || t.onNewest().Validate(at.Value).IsValid()) {
 		return nil
 	}
-	return &Violation{Path: at.Path(), Kind: t.kind.String(), Rule: t.rule, OnNewerServers: !now}
+	return &Violation{Path: at.Path(), Kind: t.kind.String(), Rule: t.rule, OnNewerServers: !now, at: at}
 }

@@ -64,7 +64,7 @@ func (r *rules) evaluate(ctx context.Context, root *Shape, written, old Object) 
 			if rule.FieldPath != "" && !strings.Contains(rule.FieldPath, "[") {
 				violation.Path = crdspec.FieldPath(violation.Path, strings.TrimPrefix(rule.FieldPath, "."))
 			}
-			violation.Rule, violation.StopsEveryWrite = ruleText(rule), isTransitionRule(rule)
+			violation.Rule, violation.Transition, violation.StopsEveryWrite = ruleText(rule), isTransitionRule(rule), isTransitionRule(rule)
 		}
 		violations = append(violations, violation)
 	}

@@ -37,9 +37,9 @@ type Schema struct {
 type compiled struct {
 	shape *Shape
 	// structural is nil for a legacy schema that is not, and that the server only validates by.
-	structural                                     *structuralschema.Structural
+	structural                                                  *structuralschema.Structural
 	hasDefaults, hasEmbedded, hasMergeTypes, hasTransitionRules bool
-	err                                            error
+	err                                                         error
 }
 
 // Set hands out schemas. Versions that are the same get the same *Schema, so

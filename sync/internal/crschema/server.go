@@ -24,6 +24,7 @@ import (
 var (
 	knowsOptionalOldSelf  = version.MajorMinor(1, 29)
 	knowsSelectableFields = version.MajorMinor(1, 30)
+	ratchets              = version.MajorMinor(1, 30)
 	checksNumberFormats   = version.MajorMinor(1, 36)
 	// newest is later than every release that the linked libraries know.
 	newest = Server{version: version.MajorMinor(2, 0), compatible: version.MajorMinor(2, 0)}

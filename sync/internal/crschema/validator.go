@@ -25,10 +25,15 @@ type Violation struct {
 	// Mistyped marks a value of the wrong type.
 	Mistyped bool
 	// StopsEveryWrite marks a rule that the server applies even to a value that
-	// a write leaves alone. It excuses the others, which it calls ratcheting.
+	// a write leaves alone.
 	StopsEveryWrite bool
+	// Transition marks a rule about how a value changes, which a create is not held to.
+	Transition bool
 	// OnNewerServers marks a rule that this server ignores.
 	OnNewerServers bool
+
+	// at is the value whose keyword is broken.
+	at *Node
 }
 
 func (v Violation) String() string {
@@ -185,7 +190,7 @@ func (d *demands) evaluate(at *Node, violations *[]Violation) {
 		return
 	}
 	if isNull := at.Value == nil && !at.Shape.Nullable && at.Shape.Type != ""; d.checksType && (isNull || !at.Shape.Accepts(at.Value)) {
-		*violations = append(*violations, Violation{Path: at.Path(), Kind: field.ErrorTypeTypeInvalid.String(), Rule: typeRule(at.Shape), Mistyped: !isNull})
+		*violations = append(*violations, Violation{Path: at.Path(), Kind: field.ErrorTypeTypeInvalid.String(), Rule: typeRule(at.Shape), Mistyped: !isNull, at: at})
 		return
 	}
 	for _, t := range d.tests {
@@ -198,7 +203,7 @@ func (d *demands) evaluate(at *Node, violations *[]Violation) {
 	case map[string]any:
 		for _, name := range d.required {
 			if _, present := value[name]; !present {
-				*violations = append(*violations, Violation{Path: crdspec.FieldPath(at.Path(), name), Kind: field.ErrorTypeRequired.String()})
+				*violations = append(*violations, Violation{Path: crdspec.FieldPath(at.Path(), name), Kind: field.ErrorTypeRequired.String(), at: at})
 			}
 		}
 		for key, child := range value {

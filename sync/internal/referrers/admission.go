@@ -90,7 +90,9 @@ func (x *Index) readAdmitters(ctx context.Context) *admitters {
 		if versions[resource] == "" {
 			continue
 		}
-		add := func(object *unstructured.Unstructured) error { return read.add(resource.Resource+"/"+object.GetName(), object) }
+		add := func(object *unstructured.Unstructured) error {
+			return read.add(resource.Resource+"/"+object.GetName(), object)
+		}
 		if x.client.EachObject(ctx, cluster.Listing{Resource: resource.WithVersion(versions[resource])}, add) != nil {
 			read.unchecked = append(read.unchecked, resource.Resource)
 		}

@@ -20,11 +20,11 @@ func (in *inspection) readFrom(s store) crschema.Object {
 			if value.Shape == nil || value.Shape.Default == nil {
 				return value.Shape != nil
 			}
-			next := value.ShapeIn(s.after)
-			if next != nil && !value.Shape.SameDefault(next) && value.Shape.IsDefault(value.Value) && !in.storesDefault(value, s) {
+			kept := in.keeps(s.after, value)
+			if kept && !value.Shape.SameDefault(value.ShapeIn(s.after)) && value.Shape.IsDefault(value.Value) && !in.storesDefault(value, s) {
 				unstored = append(unstored, value)
 			}
-			return next != nil
+			return kept
 		})
 	}
 	if len(unstored) == 0 {

@@ -3,7 +3,8 @@ package scan
 import (
 	"context"
 	"fmt"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
@@ -24,8 +25,8 @@ func (in *inspection) findInvalid(ctx context.Context) {
 		read := in.readFrom(s)
 		for _, p := range in.paths {
 			used := in.writes.lastUsed(p.from) && (p.from == p.to || p.onlyWriters)
-			// Only a write through a version shows that it hides nothing of the object.
-			judges := in.whole || p.to == in.version || in.writes.endedWith(in.version)
+			// A write through the view's version has left the object nothing that this hides.
+			judges := p.shown || in.writes.endedWith(in.version)
 			t := trial{[2]*crschema.Schema{s.before, s.after}, [2]*crschema.Schema{p.before, p.after}, s.moved, p.matters || used, judges}
 			if unchanged := s.before == s.after && p.before == p.after; unchanged || !judges || p.onlyWriters && !used || tried[t] {
 				continue
@@ -52,18 +53,14 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 	if len(violations) == 0 {
 		return
 	}
-	oldBefore := p.before.Pruned(in.object)
-	before := p.wholeBefore.Validate(ctx, p.before.Defaulted(oldBefore), oldBefore)
-	was := func(matches func(crschema.Violation) bool) bool { return slices.ContainsFunc(before, matches) }
+	today := in.writableToday(ctx, p)
 	for _, v := range violations {
-		// An object that is invalid already fares worse only if a kind of write fails that worked before.
-		worse := !was(func(v crschema.Violation) bool { return !v.OnNewerServers }) ||
-			v.StopsEveryWrite && !was(func(v crschema.Violation) bool { return v.StopsEveryWrite }) ||
-			v.Mistyped && !was(func(v crschema.Violation) bool { return v.Mistyped })
 		switch {
-		case !worse || slices.Contains(before, v):
+		case today.violations.Has(v.String()):
 		case v.OnNewerServers:
 			in.note(InvalidLater, v.String())
+		case !today.isStoppedBy(v):
+			in.note(InvalidAgain, v.String())
 		case !matters:
 			in.note(InvalidElsewhere, fmt.Sprintf("%s, in %s", v, p.to))
 		case v.Mistyped:
@@ -73,6 +70,29 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 			in.note(Invalid, v.String())
 		}
 	}
+}
+
+// writable is the kinds of write that an object's present violations let through.
+type writable struct {
+	creates, updates, applies bool
+	violations                sets.Set[string]
+}
+
+func (in *inspection) writableToday(ctx context.Context, p requestPath) writable {
+	old := p.before.Pruned(in.object)
+	written := p.before.Defaulted(old)
+	w := writable{creates: true, updates: true, applies: true, violations: sets.New[string]()}
+	for _, v := range p.wholeBefore.Validate(ctx, written, old) {
+		w.creates = w.creates && (v.OnNewerServers || v.Transition)
+		w.updates = w.updates && p.wholeBefore.Excuses(v, written, old)
+		w.applies = w.applies && !v.Mistyped
+		w.violations.Insert(v.String())
+	}
+	return w
+}
+
+func (w writable) isStoppedBy(v crschema.Violation) bool {
+	return w.creates && !v.Transition || w.updates && (v.StopsEveryWrite || w.applies && v.Mistyped)
 }
 
 // findRestricted notes the values that a new rule lets stay as they are, and may not let change.

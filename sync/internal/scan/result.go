@@ -37,6 +37,8 @@ const (
 	HiddenElsewhere
 	// InvalidElsewhere is Invalid, in such a version.
 	InvalidElsewhere
+	// InvalidAgain is Invalid, for objects that are invalid already and fare no worse.
+	InvalidAgain
 	// InvalidLater is Invalid, on a newer release of Kubernetes.
 	InvalidLater
 	// Reowned values would have other managers.

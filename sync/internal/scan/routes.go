@@ -29,6 +29,8 @@ type requestPath struct {
 	matters bool
 	// onlyWriters leaves out the objects that no manager wrote through from.
 	onlyWriters bool
+	// shown is true if the view hides nothing of an object that to has.
+	shown bool
 
 	// changed evaluates what after demands beyond before, and the other two all of a schema.
 	changed, wholeAfter, wholeBefore *crschema.Validator
@@ -47,6 +49,7 @@ func (v *view) route(set *crschema.Set, server crschema.Server) {
 	for i := range v.paths {
 		p := &v.paths[i]
 		p.changed, p.wholeAfter, p.wholeBefore = validator(p.after, p.before), validator(p.after, nil), validator(p.before, nil)
+		p.shown = v.whole || p.from == p.to && set.Covers(v.schema, p.before) || set.Covers(v.schema, p.after)
 		reveals := p.before != p.after && !set.Covers(p.before, v.schema)
 		v.affects = v.affects || reveals || set.Affects(p.before, p.after)
 	}
