@@ -28,7 +28,7 @@ type aftermath struct {
 
 	// The rest is set once done is closed.
 	done           chan struct{}
-	hidden         []report.Finding
+	hidden, unseen []report.Finding
 	mayNameRemoved bool
 }
 
@@ -39,27 +39,37 @@ func (a *aftermath) begin(ctx context.Context, written *cluster.Metadata, watchi
 		defer close(a.done)
 		if watching != nil {
 			arrived := watching.Scan.Finish(ctx)
-			a.hidden = check.ValuesHidden(watching, arrived)
-			a.mayNameRemoved = arrived.Of(scan.NamesRemoved).Count > 0 || watching.Found().Unwatched != nil && watching.Source.Migrate
+			a.hidden, a.unseen = check.ValuesHidden(watching, arrived), check.LastMomentUnseen(watching, arrived)
+			a.mayNameRemoved = arrived.Of(scan.NamesRemoved).Count > 0 || arrived.Unwatched != nil ||
+				watching.Found().Unwatched != nil && watching.Source.Migrate
 		}
 	}()
 }
 
 // collectAftermath adds to the report what came of the steps that were written.
 func (r *run) collectAftermath(ctx context.Context, steps []*step) {
-	steps = slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.written == nil })
+	known := len(r.inv.Incidents)
 	for _, s := range steps {
-		<-s.written.done
-		for _, finding := range s.written.hidden {
-			r.inv.Incidents = append(r.inv.Incidents, inventory.Incident{Time: time.Now().UTC().Truncate(time.Second), Finding: finding})
+		for _, write := range s.written {
+			<-write.done
+			s.objectFindings = append(s.objectFindings, write.unseen...)
+			for _, finding := range write.hidden {
+				r.inv.Incidents = append(r.inv.Incidents, inventory.Incident{Time: time.Now().UTC().Truncate(time.Second), Finding: finding})
+			}
 		}
 	}
-	// The CRDs are written, so a list that fails here changes nothing about that.
+	if len(r.inv.Incidents) > known {
+		// No later run could find this out again. If this save fails, the one at the end says so.
+		_ = r.store.Save(ctx, r.inv)
+	}
+	// The CRDs are written, so a list that fails here is only a finding.
 	_ = each(steps, crdsPerSource, func(s *step) error {
-		if s.written.resurfacing != nil && s.entry != nil {
-			s.objectFindings = append(s.objectFindings, check.Resurfaced(s.name, s.written.resurfacing.Run(ctx, s.written.changedAt))...)
+		for _, write := range s.written {
+			if write.resurfacing != nil && s.entry != nil {
+				s.objectFindings = append(s.objectFindings, check.Resurfaced(s.name, write.resurfacing.Run(ctx, write.changedAt))...)
+			}
+			write.resurfacing = nil
 		}
-		s.written.resurfacing = nil
 		return nil
 	})
 }

@@ -86,7 +86,7 @@ func (r *run) writeChecked(ctx context.Context, s *step) error {
 		if s.blocked() || !s.writes() {
 			return nil
 		}
-		if planned.retires || planned.migrated {
+		if planned.retires || planned.migrated || len(s.written) > 0 {
 			s.objectFindings, s.migrated = withLateHarm(planned.objectFindings, s.objectFindings), true
 		}
 	}
@@ -175,7 +175,7 @@ func (r *run) putChecked(ctx context.Context, s *step, next, live *crdspec.CRD) 
 	}
 	s.entry, s.expect, s.adopting = r.entryFor(s.name, written), expect, false
 	after.begin(ctx, written, s.watching)
-	s.written, s.watching = after, nil
+	s.written, s.watching = append(s.written, after), nil
 	return nil
 }
 

@@ -32,8 +32,8 @@ func (r *run) webhookCRDs() []conversion.CRD {
 		crds[name] = r.live[name]
 	}
 	for _, s := range r.steps {
-		if s.written != nil {
-			crds[s.name] = s.written.crd
+		if len(s.written) > 0 {
+			crds[s.name] = s.written[len(s.written)-1].crd
 		} else if r.src.Observe {
 			crds[s.name] = r.live[s.name]
 		}

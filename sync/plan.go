@@ -42,8 +42,8 @@ type step struct {
 	watching *check.Change
 	// migrated is true once the objects have been rewritten.
 	migrated bool
-	// written is set once the CRD is.
-	written *aftermath
+	// written has each write of the CRD. There are several if it had to be planned again halfway.
+	written []*aftermath
 
 	// shared is true if another source of the config owns the CRD. awaits is
 	// that source while it has yet to write it.

@@ -85,15 +85,16 @@ func removesVersionInUse(s *step, live, next *crdspec.CRD) bool {
 // removes. The objects that came to name one in the last moment are mended first.
 func (r *run) removeWithdrawn(ctx context.Context, s *step, rendered *crdspec.CRD) error {
 	s.entry = nil
+	withdrawal := s.written[len(s.written)-1]
 	err := health.Wait(ctx, r.client, []*health.Expectation{s.expect}, func(int) {})
-	if <-s.written.done; err != nil {
+	if <-withdrawal.done; err != nil {
 		return err
 	}
-	live, err := r.unchangedSince(ctx, s.written.crd)
+	live, err := r.unchangedSince(ctx, withdrawal.crd)
 	if err != nil {
 		return err
 	}
-	if s.retires || s.written.mayNameRemoved {
+	if s.retires || withdrawal.mayNameRemoved {
 		if !crdspec.Serves(live, crdspec.Storage(live)) {
 			return errStale // That takes a bridge.
 		}
@@ -107,7 +108,7 @@ func (r *run) removeWithdrawn(ctx context.Context, s *step, rendered *crdspec.CR
 		}
 		written, _, err := r.put(ctx, rendered, live, false)
 		if err == nil {
-			s.entry, s.written.crd = r.entryFor(s.name, written), written
+			s.entry, withdrawal.crd = r.entryFor(s.name, written), written
 		}
 		return err
 	})

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/test/faultproxy"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
@@ -202,6 +205,19 @@ func TestAFieldThatAnotherManagersVersionLacksStopsEveryApply(t *testing.T) {
 	}
 }
 
+func TestAMapsKeyThatAnotherManagersVersionLacksStaysOutOfTheMessage(t *testing.T) {
+	e := harness.New(t)
+	byName := "{type: object, additionalProperties: {type: string}}"
+	widget := e.Widget().With(fixture.Version{Name: "v1", Spec: byName}, fixture.Version{Name: "v1beta1", Spec: byName})
+	syncCRDs(e, widget)
+	e.Apply("applier", widget.Object("v1", "one", "{"+secret+": a}"))
+	e.Must(label(e, widget, "v1beta1", "one"))
+	file := ship(e, widget.With(fixture.Version{Name: "v1", Spec: byName}, fixture.Version{Name: "v1beta1"}))
+	result := wantBlocked(e, "sync", file)
+	finding(e, result, report.InvalidObjects, "spec[*]", "v1beta1")
+	wantEqual(t, "whether the key was printed", strings.Contains(fmt.Sprint(result.Findings), secret), false)
+}
+
 func TestALostSubresourceNamesItsManagers(t *testing.T) {
 	e := harness.New(t)
 	spec, status := fixture.Fields("replicas: {type: integer}"), fixture.Fields("phase")
@@ -230,6 +246,23 @@ func TestALostSelectableField(t *testing.T) {
 	finding(e, syncCRDs(e, plain), report.BreakingChange, "selected by spec.size")
 	_, err := e.Dynamic.Resource(plain.Resource("v1")).List(t.Context(), metav1.ListOptions{FieldSelector: "spec.size=a"})
 	wantEqual(t, "whether the selector is refused", apierrors.IsBadRequest(err), true)
+}
+
+func TestAFailedLookForValuesThatComeBackIsNamed(t *testing.T) {
+	e := harness.New(t)
+	syncCRDs(e, e.Widget().WithFields("size", "timeout"))
+	syncCRDs(e, e.Widget())
+	e.Create("user", e.Widget().Object("v1", "one", "{}"))
+	var written atomic.Bool
+	faultproxy.Intercept(e, func(r *http.Request, forward func()) {
+		if crdWrite("")(r) {
+			written.Store(true)
+		} else if written.Load() && strings.HasSuffix(r.URL.Path, "/widgets") {
+			r.URL.RawQuery = "continue=nonsense"
+		}
+		forward()
+	})
+	finding(e, syncCRDs(e, e.Widget().WithFields("size", "timeout")), report.BreakingChange, "could not be listed afterwards")
 }
 
 func TestAValueThatComesBackWithItsField(t *testing.T) {

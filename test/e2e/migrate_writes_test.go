@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/controlplane"
+	"github.com/crdsync/crdsync/test/faultproxy"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
@@ -67,6 +69,26 @@ func TestMigrationOfManagedFieldsWritesOnlyTheObjectsThatNameTheVersion(t *testi
 	e.Apply("user", widget.Object("v1", "current", "{size: a}"))
 	e.Apply("user", widget.Object("v1beta1", "behind", "{size: a}"))
 	wantEqual(t, "writes", writesByName(e.Audit(func() { e.Source(done, append(args, "--allow", "VersionInUse")...) })), map[string]int{"behind": 1})
+}
+
+func TestMigrationTriesAgainAfterAConflictThatNoWriteCaused(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget()
+	syncCRDs(e, widget)
+	e.Store(widget, "v1", 1, `{"size": "a"}`)
+	// No entry names the version that goes, so only the object's stored form calls for a write.
+	created := e.Patch("user", widget.Resource("v1"), e.Namespace, "object-0", "metadata: {managedFields: [{}]}")
+	var patches atomic.Int64
+	faultproxy.Intercept(e, func(r *http.Request, forward func()) {
+		if objectRewrite(r) && patches.Add(1) == 1 {
+			const stale = `{"metadata": {"resourceVersion": "1"}}`
+			r.Body, r.ContentLength = io.NopCloser(strings.NewReader(stale)), int64(len(stale))
+		}
+		forward()
+	})
+	e.Source(done, "sync", ship(e, widget.With(fixture.Version{Name: "v2"})), "--migrate")
+	wantEqual(t, "the content", content(e.Get(widget.Resource("v2"), "object-0")), content(created))
+	wantEqual(t, "patches", patches.Load(), 2)
 }
 
 func TestMigrationKeepsToItsRate(t *testing.T) {

@@ -54,6 +54,14 @@ func TestAnAdmissionRuleThatNamesOnlyTheRemovedVersion(t *testing.T) {
 				e.Eventually("the rule applies", isDenied)
 				finding(e, wantBlocked(e, args...), report.VersionInUse, strings.ToLower(name[:len(name)-1]), "s/"+e.Group, "add v1 to the apiVersions")
 
+				if !followed {
+					// The rule still applies through a version that is not served.
+					ship(e, widget.With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v1beta1", Unserved: true}))
+					e.Source(done, args...)
+					wantEqual(t, "whether the rule applies", isDenied(), true)
+					ship(e, e.Widget())
+					finding(e, wantBlocked(e, args...), report.VersionInUse, "v1beta1 would be removed", "s/"+e.Group)
+				}
 				if followed {
 					deny("v1beta1, v1")
 				} else {

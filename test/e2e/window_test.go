@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -116,6 +117,56 @@ func TestAValueThatArrivesInTheLastMomentIsReportedForAWeek(t *testing.T) {
 	}
 }
 
+func TestAHiddenValueIsOnRecordBeforeTheNextWaveIsWritten(t *testing.T) {
+	e := harness.New(t)
+	widget, later := e.Widget().WithFields("size", "colour"), e.Kind("Later")
+	later.Annotations = map[string]string{"crdsync.dev/wave": "1"}
+	syncCRDs(e, widget)
+	var recorded atomic.Int64
+	faultproxy.Intercept(e, func(r *http.Request, forward func()) {
+		switch {
+		case !crdWrite("")(r):
+		case strings.HasSuffix(r.URL.Path, widget.Name()):
+			e.Create("user", widget.Object("v1", "late", "{colour: red}"))
+		default:
+			recorded.Store(int64(len(e.Inventory("crds").Incidents)))
+		}
+		forward()
+	})
+	finding(e, syncCRDs(e, e.Widget(), later), report.ValuesHidden)
+	wantEqual(t, "incidents", recorded.Load(), 1)
+}
+
+func TestAHiddenValueIsReportedThoughItsCRDIsPlannedAgain(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget().With(fixture.Version{Name: "v1", Spec: fixture.Fields("size", "colour")}, fixture.Version{Name: "v1beta1"})
+	syncCRDs(e, widget)
+	var writes atomic.Int64
+	faultproxy.Intercept(e, func(r *http.Request, forward func()) {
+		if crdWrite("")(r) {
+			switch writes.Add(1) {
+			case 1:
+				e.Create("user", widget.Object("v1", "late", "{colour: red}"))
+			case 2:
+				e.PatchCRD("other", widget.Name(), "metadata: {labels: {touched: it}}")
+			}
+		}
+		forward()
+	})
+	wantObjects(e, finding(e, syncCRDs(e, e.Widget()), report.ValuesHidden, "spec.colour"), "late")
+	wantEqual(t, "writes of the CRD", writes.Load(), 3)
+}
+
+func TestAClientThatStartsToWriteThroughAWebhookThatGoes(t *testing.T) {
+	e := harness.New(t)
+	plain := e.Widget().With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2beta1", Spec: fixture.Fields("length")})
+	hooked := plain
+	hooked.Conversion = newRenamingWebhook(t).Conversion
+	syncCRDs(e, hooked)
+	before(e, crdWrite(""), func() { e.Apply("late", hooked.Object("v2beta1", "one", "{length: long}")) })
+	finding(e, syncCRDs(e, plain), report.BreakingChange, "began to write through another version")
+}
+
 func TestAClientThatStartsToApplyThroughARemovedVersion(t *testing.T) {
 	for name, tc := range map[string]struct {
 		at   moment
@@ -146,6 +197,11 @@ func TestAWriteThroughTheBridgeIsKept(t *testing.T) {
 		"in a list":         {fixture.Fields("parts: {type: array, items: " + fixture.Fields("a", "b") + "}"), fixture.Fields("parts: {type: array, items: " + fixture.Fields("a") + "}"), "{parts: [{b: x}]}"},
 		"a free-form field": {"{type: object, x-kubernetes-preserve-unknown-fields: true}", fixture.Fields("size"), "{deep: {colour: red}}"},
 		"a map's key":       {"{type: object, additionalProperties: {type: string}}", fixture.Fields("size"), "{colour: red}"},
+		"below a free-form field that gains a schema": {
+			"{type: object, x-kubernetes-preserve-unknown-fields: true}", fixture.Fields("parts: {type: array, items: " + fixture.Fields("a") + "}"), "{parts: [{b: x}]}"},
+		"below a map's key that becomes a field": {
+			"{type: object, additionalProperties: " + fixture.Fields("a", "b") + "}", fixture.Fields("left: " + fixture.Fields("a")), "{left: {b: x}}"},
+		"below a field that becomes a map's key": {fixture.Fields("left: " + fixture.Fields("b")), "{type: object, additionalProperties: true}", "{left: {b: x}}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
@@ -162,6 +218,24 @@ func TestAWriteThroughTheBridgeIsKept(t *testing.T) {
 			wantEqual(t, "the versions", e.CRD(widget.Name()).Spec.Versions, widget.With(fixture.Version{Name: "v1", Spec: tc.next}).Build().Spec.Versions)
 		})
 	}
+}
+
+func TestAWriteThroughTheBridgeOfACRDThatNeverPrunedIsKept(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget().With(fixture.Version{Name: "v1alpha1"})
+	legacy := widget.Build()
+	legacy.Spec.PreserveUnknownFields = true
+	e.StoreCRD(legacy)
+	e.Create("user", widget.Object("v1alpha1", "early", "{size: a}"))
+	before(e, objectRewrite, func() { e.Create("user", widget.Object("v1alpha1", "late", "{colour: red}")) })
+	next := widget.With(fixture.Version{Name: "v1", Spec: fixture.Fields("size", "mode: {type: string, default: auto}")})
+	args := []string{"sync", ship(e, next), "--adopt", "--migrate", "--allow", "VersionInUse"}
+
+	wantObjects(e, finding(e, e.Source(blocked, args...), report.DataLoss, "spec.colour"), "late")
+	wantEqual(t, "the value", specOf(e, widget, "v1alpha1", "late")["colour"], "red")
+	e.Patch("user", widget.Resource("v1alpha1"), e.Namespace, "late", "spec: null")
+	e.Source(done, args...)
+	wantEqual(t, "the spec", specOf(e, widget, "v1", "early"), map[string]any{"size": "a", "mode": "auto"})
 }
 
 func TestACheckSurvivesCompaction(t *testing.T) {
@@ -194,6 +268,26 @@ func TestWithoutTheRightToWatchTheWindowIsNamed(t *testing.T) {
 	becomeBlind(e)
 	grant(e, "list", fmt.Sprintf("{apiGroups: [%s], resources: [widgets], verbs: [list]}", e.Group))
 	finding(e, syncCRDs(e, e.Widget()), report.BreakingChange, `verbs: ["watch"]`)
+}
+
+func TestAWatchThatBreaksOffInTheLastMomentIsNamed(t *testing.T) {
+	e := harness.New(t)
+	widget := e.Widget().WithFields("size", "colour")
+	syncCRDs(e, widget)
+	watches, breakOff := context.WithCancel(t.Context())
+	defer breakOff()
+	faultproxy.Intercept(e, func(r *http.Request, forward func()) {
+		if r.URL.Query().Has("watch") {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			context.AfterFunc(watches, cancel)
+			*r = *r.WithContext(ctx)
+		} else if crdWrite("")(r) {
+			breakOff()
+		}
+		forward()
+	})
+	finding(e, syncCRDs(e, e.Widget()), report.BreakingChange, "the watch broke off")
 }
 
 // writers keep setting spec.colour, each time in another object, and remember what the server acknowledged.

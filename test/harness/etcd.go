@@ -6,7 +6,10 @@ import (
 	"fmt"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/test/fixture"
 )
 
@@ -47,6 +50,19 @@ func (e *Env) Store(crd fixture.CRD, version string, count int, spec string) {
 		_, err := etcd.Txn(e.Context()).Then(puts...).Commit()
 		e.Must(err)
 	}
+}
+
+// StoreCRD puts a CRD straight into etcd. Only that can still make one as apiextensions.k8s.io/v1beta1 did.
+func (e *Env) StoreCRD(crd *crdspec.CRD) {
+	e.Helper()
+	crd.UID, crd.Generation, crd.CreationTimestamp = uuid.NewUUID(), 1, metav1.Now()
+	data, err := json.Marshal(crd)
+	e.Must(err)
+	etcd := e.etcd()
+	defer etcd.Close()
+	_, err = etcd.Put(e.Context(), "/registry/apiextensions.k8s.io/customresourcedefinitions/"+crd.Name, string(data))
+	e.Must(err)
+	e.AwaitEstablished(crd.Name)
 }
 
 // Unstore removes a kind's objects at once, so that other tests need not list them.

@@ -17,7 +17,7 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// users is all that rests on a version which stops being served.
+// users is all that rests on a version which goes.
 type users struct {
 	version             string
 	writers             *scan.Tally
@@ -37,8 +37,17 @@ func (c *Change) withdrawn(ctx context.Context, objects *scan.Result) []users {
 	for _, version := range slices.Sorted(slices.Values(crdspec.Withdrawn(c.Live, c.Next))) {
 		all = append(all, users{
 			version: version, writers: objects.WrittenThrough(version),
-			admitters: c.Referrers.Admitters(ctx, c.Next, version), releases: c.Referrers.Releases(ctx, c.kindAt(version)),
+			admitters: c.Referrers.Admitters(ctx, c.Live, c.Next, version), releases: c.Referrers.Releases(ctx, c.kindAt(version)),
 		})
+	}
+	// An admission rule goes on working through a version that is not served.
+	for _, version := range crdspec.Removed(c.Live, c.Next) {
+		if crdspec.Serves(c.Live, version) {
+			continue
+		}
+		if admitters := c.Referrers.Admitters(ctx, c.Live, c.Next, version); admitters.Count > 0 {
+			all = append(all, users{version: version, writers: &scan.Tally{}, admitters: admitters})
+		}
 	}
 	return all
 }
@@ -67,13 +76,13 @@ func withdrawnVersions(ctx context.Context, c *Change) ([]report.Finding, error)
 		last     users
 	)
 	for _, u := range c.withdrawn(ctx, objects) {
-		if objects.Of(scan.Exists).Count > 0 {
+		if objects.Of(scan.Exists).Count > 0 && crdspec.Serves(c.Live, u.version) {
 			u.dependents = c.Referrers.Dependents(ctx, c.kindAt(u.version))
 		}
-		if last = u; u.exist() {
+		if u.exist() {
 			findings = append(findings, c.inUse(u)...)
 		} else if objects.Err == nil {
-			unused = append(unused, u.version)
+			unused, last = append(unused, u.version), u
 		}
 	}
 	if len(unused) > 0 {
@@ -122,8 +131,12 @@ func (c *Change) inUse(u users) []report.Finding {
 		wayOut = fmt.Sprintf("A Helm upgrade that changes only the apiVersion leaves no trace in an object, so %s may have moved already: "+
 			"if helm get manifest shows that, go on. Otherwise: %s", paths(releases), wayOut)
 	}
+	fate := "stop being served"
+	if !crdspec.Serves(c.Live, u.version) {
+		fate = "be removed"
+	}
 	findings := c.allowable(report.VersionInUse,
-		fmt.Sprintf("%s would stop being served, and %s%s", u.version, prose.Clauses(uses, len(uses)), u.unchecked()), wayOut+c.allowing(report.VersionInUse))
+		fmt.Sprintf("%s would %s, and %s%s", u.version, fate, prose.Clauses(uses, len(uses)), u.unchecked()), wayOut+c.allowing(report.VersionInUse))
 	findings[0].Count, findings[0].Objects = u.writers.Count, u.writers.Sample
 	return findings
 }

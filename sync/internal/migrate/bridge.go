@@ -29,6 +29,13 @@ func (r Route) Bridge(live, next *crdspec.CRD) *crdspec.CRD {
 	if r.ConvertsFirst {
 		bridge.Spec.Conversion = live.Spec.Conversion
 	}
+	if live.Spec.PreserveUnknownFields {
+		// The next CRD's defaults may rule that setting out, so the schemas take its place.
+		live = live.DeepCopy()
+		for i := range live.Spec.Versions {
+			live.Spec.Versions[i].Schema, live.Spec.Versions[i].SelectableFields = anyObject(), nil
+		}
+	}
 	bridge.Spec.Versions = nil
 	for _, version := range next.Spec.Versions {
 		if was := crdspec.Version(live, version.Name); was != nil && !version.Storage {
@@ -59,48 +66,11 @@ func Withdrawal(live, next *crdspec.CRD) *crdspec.CRD {
 	withdrawn := *next
 	withdrawn.Spec.Versions = slices.Clone(next.Spec.Versions)
 	for _, name := range crdspec.Removed(live, next) {
-		withdrawn.Spec.Versions = append(withdrawn.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{
-			Name: name, Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &props{Type: "object", XPreserveUnknownFields: ptr.To(true)}},
-		})
+		withdrawn.Spec.Versions = append(withdrawn.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{Name: name, Schema: anyObject()})
 	}
 	return &withdrawn
 }
 
-type props = apiextensionsv1.JSONSchemaProps
-
-// widen makes a schema keep every value that another keeps. What it adds has no
-// type, so that it brings no constraint and costs no CEL rule anything.
-func widen(schema, other *props, isRoot bool) {
-	isMap := func(s *props) bool { return s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil }
-	switch {
-	case schema.XIntOrString || schema.Type == "":
-		return
-	case schema.Items != nil && schema.Items.Schema != nil && other.Items != nil && other.Items.Schema != nil:
-		widen(schema.Items.Schema, other.Items.Schema, false)
-	case schema.Type != "object" || other.Type != "object":
-		return
-	case isMap(schema) && isMap(other):
-		widen(schema.AdditionalProperties.Schema, other.AdditionalProperties.Schema, false)
-	case isMap(other):
-		schema.XPreserveUnknownFields = ptr.To(true)
-	}
-	if ptr.Deref(other.XPreserveUnknownFields, false) || other.XEmbeddedResource && !schema.XEmbeddedResource {
-		schema.XPreserveUnknownFields = ptr.To(true)
-	}
-	for name, field := range other.Properties {
-		own, known := schema.Properties[name]
-		switch {
-		case (isRoot || schema.XEmbeddedResource) && crdspec.IsMetaField(name):
-		case known:
-			widen(&own, &field, false)
-			schema.Properties[name] = own
-		case isMap(schema):
-			widen(schema.AdditionalProperties.Schema, &field, false)
-		case schema.AdditionalProperties == nil && schema.Type == "object":
-			if schema.Properties == nil {
-				schema.Properties = map[string]props{}
-			}
-			schema.Properties[name] = props{XPreserveUnknownFields: ptr.To(true)}
-		}
-	}
+func anyObject() *apiextensionsv1.CustomResourceValidation {
+	return &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &props{Type: "object", XPreserveUnknownFields: ptr.To(true)}}
 }

@@ -83,15 +83,15 @@ func (r *rewriter) rewriteAll(ctx context.Context) error {
 func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructured) error {
 	namespace, name := object.GetNamespace(), object.GetName()
 	isStranded := len(r.Route.Stranded) > 0 && !r.attempt.isStored(object.GetUID())
-	verb := "patch"
+	verb, listed := "patch", object.GetResourceVersion()
 	err := retry.RetryOnConflict(conflictBackoff, func() (err error) {
 		if object == nil {
-			// Whoever wrote it in between has stored it in the final version.
-			isStranded = false
 			if object, err = r.Client.GetObject(ctx, r.resource.WithVersion(r.storage), namespace, name); err != nil {
 				verb = "get"
 				return err
 			}
+			// Whoever wrote it in between has stored it in the final version. A webhook can answer with a conflict too.
+			isStranded = isStranded && object.GetResourceVersion() == listed
 		}
 		if isStranded || r.owners.nameRemovedVersion(object) {
 			err = r.patch(ctx, object)

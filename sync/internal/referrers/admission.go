@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -42,35 +43,36 @@ type admissionObject struct {
 	} `json:"spec"`
 }
 
-// Admitters returns the admission webhooks and policies that rest on a version which next does not serve.
-func (x *Index) Admitters(ctx context.Context, next *crdspec.CRD, version string) Found {
+// Admitters returns the admission webhooks and policies that work by a version which next does not serve, and would stop.
+func (x *Index) Admitters(ctx context.Context, live, next *crdspec.CRD, version string) Found {
 	read := x.admitters.get(ctx, x.readAdmitters)
 	found := Found{Unchecked: read.unchecked}
 	for _, a := range read.all {
-		if a.dependsOn(next, version) && !slices.Contains(found.Names, a.name) {
+		if a.dependsOn(live, next, version) && !slices.Contains(found.Names, a.name) {
 			found.add(a.name)
 		}
 	}
 	return found
 }
 
-func (a admitter) dependsOn(next *crdspec.CRD, version string) bool {
-	if a.params != nil && a.params.APIVersion == next.Spec.Group+"/"+version && a.params.Kind == next.Spec.Names.Kind {
+func (a admitter) dependsOn(live, next *crdspec.CRD, version string) bool {
+	if a.params != nil && a.params.APIVersion == next.Spec.Group+"/"+version && a.params.Kind == next.Spec.Names.Kind && crdspec.Serves(live, version) {
 		return true
 	}
-	matches := func(version string) bool {
-		return slices.ContainsFunc(a.rules, func(rule admissionv1.NamedRuleWithOperations) bool {
-			return covers(rule.APIGroups, next.Spec.Group) && slices.Contains(rule.APIVersions, version) && covers(rule.Resources, next.Spec.Names.Plural)
-		})
-	}
+	return a.names(live, version) && a.appliesTo(live) && !a.appliesTo(next)
+}
+
+func (a admitter) names(crd *crdspec.CRD, version string) bool {
+	return slices.ContainsFunc(a.rules, func(rule admissionv1.NamedRuleWithOperations) bool {
+		return covers(rule.APIGroups, crd.Spec.Group) && slices.Contains(rule.APIVersions, version) && covers(rule.Resources, crd.Spec.Names.Plural)
+	})
+}
+
+func (a admitter) appliesTo(crd *crdspec.CRD) bool {
 	// The server converts a request to any version that the CRD has, served or not.
-	remaining := append(crdspec.Served(next), "*")
-	for _, v := range next.Spec.Versions {
-		if !a.exact {
-			remaining = append(remaining, v.Name)
-		}
-	}
-	return matches(version) && !slices.ContainsFunc(remaining, matches)
+	return a.names(crd, "*") || slices.ContainsFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return (v.Served || !a.exact) && a.names(crd, v.Name)
+	})
 }
 
 func covers(patterns []string, name string) bool {

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -13,9 +14,17 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
-// The server ends a kind's watches a second after the last request under the former
-// spec. A proxy in between, or a request that hangs, is not waited for past this.
-const longestChangeover = 15 * time.Second
+// The server ends a kind's watches a second after its CRD changes, once the requests under
+// the former spec are done. A proxy in between, or a request that hangs, is not waited for long.
+const (
+	shortestChangeover = time.Second
+	longestChangeover  = 15 * time.Second
+)
+
+var (
+	errBrokeOff  = errors.New("the watch broke off")
+	errNewWriter = errors.New("a client began to write through another version")
+)
 
 type arrival struct {
 	stream int
@@ -33,11 +42,17 @@ func (s *Scan) watch(ctx context.Context, stream int) {
 	s.watchers.Go(func() {
 		for err == nil {
 			err = watch.Each(func(object *unstructured.Unstructured, deleted bool) { s.receive(ctx, stream, object, deleted) })
-			if s.isEnding() || ctx.Err() != nil {
+			switch cutover := s.cutoverTime(); {
+			case ctx.Err() != nil:
 				return
-			}
-			if err == nil {
+			case cutover.IsZero() && err == nil:
 				watch, err = s.client.Watch(ctx, listing, watch.ResourceVersion)
+			case cutover.IsZero():
+			case time.Since(cutover) >= shortestChangeover || s.storesInNewVersion():
+				return
+			default:
+				// Another watch might be under the new schema, which hides what it is to find.
+				err = errBrokeOff
 			}
 		}
 		s.mu.Lock()
@@ -55,7 +70,9 @@ func (s *Scan) receive(ctx context.Context, stream int, object *unstructured.Uns
 		s.gap = err
 	case deleted:
 		delete(s.arrived, key)
-	case s.ending:
+	case slices.ContainsFunc(notes, func(n note) bool { return n.effect == Written && slices.Contains(s.skipped, n.endpoint) }):
+		s.gap = errNewWriter
+	case !s.cutover.IsZero():
 		// A later write that lacks a value may be the very one that erased it.
 		s.arrived[key] = sortNotes(append(s.arrived[key], notes...))
 	default:
@@ -63,10 +80,26 @@ func (s *Scan) receive(ctx context.Context, stream int, object *unstructured.Uns
 	}
 }
 
-func (s *Scan) isEnding() bool {
+func (s *Scan) cutoverTime() time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ending
+	return s.cutover
+}
+
+// storesInNewVersion reports whether the watches end early, at the first object in a storage version that they do not know.
+func (s *Scan) storesInNewVersion() bool {
+	return crdspec.Version(s.change.Live, crdspec.Storage(s.change.Next)) == nil
+}
+
+// skips leaves out a view that is only for a version's writers, while it has none. Its webhook may be down already.
+func (s *Scan) skips(v *view) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v == nil || !v.onlyWriters || s.withArrivals(s.listed.clone()).WrittenThrough(v.version).Count > 0 {
+		return false
+	}
+	s.skipped = append(s.skipped, v.version)
+	return true
 }
 
 // Result returns what the list showed, and what has been written since.
@@ -82,7 +115,7 @@ func (s *Scan) Cutover() *Result {
 	defer s.mu.Unlock()
 	result := s.withArrivals(s.listed.clone())
 	clear(s.arrived)
-	s.ending = true
+	s.cutover = time.Now()
 	return result
 }
 
@@ -116,12 +149,11 @@ func (s *Scan) AwaitChangeover() {
 // the watches show the objects under the former schema, which hides nothing.
 func (s *Scan) Finish(ctx context.Context) *Result {
 	s.AwaitChangeover()
-	result := s.withArrivals(&Result{recurs: true})
-	if crdspec.Version(s.change.Live, crdspec.Storage(s.change.Next)) != nil || s.listed.Of(Lost).Count > 0 {
+	result := s.withArrivals(&Result{recurs: true, Unwatched: s.gap})
+	if !s.storesInNewVersion() || s.listed.Of(Lost).Count > 0 {
 		return result
 	}
-	// The watches end early, at the first object in a storage version that they do not know.
-	// The values that this version lacks can be read until their object's next write.
+	// The values that the new storage version lacks can be read until their object's next write.
 	for i, stream := range s.streams {
 		if v := stream.view; v != nil && !crdspec.HasWebhook(s.change.Next) && v.next.schemas[v.version] == v.schema && slices.Contains(v.next.served, v.version) {
 			_ = s.list(ctx, i, result.add) // It can only add to what the watches saw.

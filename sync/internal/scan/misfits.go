@@ -43,10 +43,10 @@ func (in *inspection) eachMisfit(from, version string, read crschema.Object, sen
 	}
 	for _, other := range in.writes {
 		target := in.next.schemas[in.entryVersion(other)]
-		if target == is || len(misfits(send(was, in.object), in.live.schemas[other.version])) > 0 {
+		if target == is || len(misfits(was.Root(send(was, in.object)), in.live.schemas[other.version])) > 0 {
 			continue
 		}
-		for _, path := range misfits(send(is, read), target) {
+		for _, path := range misfits(is.Root(send(is, read)), target) {
 			found(path, fmt.Sprintf("must also fit %s, in which %q owns fields", in.entryVersion(other), other.manager))
 		}
 	}
@@ -60,12 +60,13 @@ func (in *inspection) entryVersion(w write) string {
 	return Successor(in.next.CRD)
 }
 
-func misfits(object crschema.Object, schema *crschema.Schema) []string {
+// misfits goes by the sender's schema for its paths, since only that knows a map's keys for the user's data.
+func misfits(sent *crschema.Node, schema *crschema.Schema) []string {
 	if schema == nil {
 		return nil
 	}
-	root := schema.Root(object)
-	paths := root.Mistyped()
-	root.EachMissing(schema.Pruned(object), func(unknown *crschema.Node) { paths = append(paths, unknown.Path()) })
+	object, _ := sent.Value.(crschema.Object)
+	paths := schema.Root(object).Mistyped()
+	sent.EachMissing(schema.Pruned(object), func(unknown *crschema.Node) { paths = append(paths, unknown.Path()) })
 	return paths
 }

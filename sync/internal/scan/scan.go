@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -56,8 +57,10 @@ type Scan struct {
 	// arrived has the notes on each object that was written since the list, by stream.
 	arrived map[arrival][]note
 	// gap says why some writes may have been missed.
-	gap    error
-	ending bool
+	gap error
+	// skipped are the versions whose streams were left out.
+	skipped []string
+	cutover time.Time
 }
 
 type stream struct {
@@ -99,8 +102,7 @@ func Run(ctx context.Context, client *cluster.Client, change Change, follow bool
 		s.arrived = map[arrival][]note{}
 	}
 	for i, stream := range s.streams {
-		// A webhook that nobody writes through may be down already.
-		if v := stream.view; s.listed.Err != nil || v != nil && v.onlyWriters && s.listed.WrittenThrough(v.version).Count == 0 {
+		if s.listed.Err != nil || s.skips(stream.view) {
 			continue
 		}
 		if follow {
@@ -123,6 +125,12 @@ func (s *Scan) list(ctx context.Context, stream int, visit func(object string, n
 }
 
 func (s *Scan) inspect(ctx context.Context, stream int, object *unstructured.Unstructured) (notes []note, err error) {
+	// This runs the server's code on users' data, also in goroutines whose panic would end the daemon.
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("internal error at %s: %T; please report it", cluster.ObjectName(object), p)
+		}
+	}()
 	writes := writesOf(object.Object)
 	release := s.forgetMovedRelease(ctx, object, writes)
 	if v := s.streams[stream].view; v != nil {
