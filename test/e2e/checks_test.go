@@ -147,6 +147,7 @@ func TestRejected(t *testing.T) {
 	})
 	t.Run("an admission policy, also on adoption", func(t *testing.T) {
 		e := harness.New(t)
+		e.NeedsServer(30, "ValidatingAdmissionPolicy")
 		widget := e.Widget()
 		e.Create("helm", fixture.YAML(widget))
 		e.Create("admin", fmt.Sprintf(`

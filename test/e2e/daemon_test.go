@@ -202,6 +202,7 @@ func TestRivalIsContendedAndOutlasted(t *testing.T) {
 
 func TestRivalOfANewRevisionIsContended(t *testing.T) {
 	e := harness.New(t)
+	e.NeedsServer(30, "ValidatingAdmissionPolicy")
 	last := e.Kind("Last")
 	last.Annotations = map[string]string{"crdsync.dev/wave": "1"}
 	syncCRDs(e, e.Widget(), last)

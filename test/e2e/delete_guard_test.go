@@ -16,6 +16,7 @@ import (
 
 // installDeleteGuard returns once the guard refuses to delete the managed CRD.
 func installDeleteGuard(e *harness.Env, managed string) {
+	e.NeedsServer(30, "ValidatingAdmissionPolicy")
 	policy, err := os.ReadFile("../../deploy/delete-guard/policy.yaml")
 	e.Must(err)
 	e.Create("admin", string(policy))

@@ -159,7 +159,9 @@ func TestOneMoreSyncFinishesAfterAnyFault(t *testing.T) {
 	// Under the delete guard, a prune makes every write that it can make.
 	guarded := harness.Isolated(t)
 	syncCRDs(guarded, guarded.Widget())
-	installDeleteGuard(guarded, guarded.Widget().Name())
+	if guarded.ServerIsAtLeast(30) {
+		installDeleteGuard(guarded, guarded.Widget().Name())
+	}
 
 	for seed, name := range slices.Sorted(maps.Keys(scenarios)) {
 		prepare := scenarios[name]
