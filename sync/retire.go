@@ -3,6 +3,7 @@ package sync
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,7 +54,7 @@ func (r *run) retireVersions(ctx context.Context, s *step) error {
 
 	s.stopWatching()
 	if err := r.migrate(ctx, s, live, rendered, r.src.Migrate); err != nil {
-		return err
+		return fmt.Errorf("%w; until a sync finishes the migration, the CRD stores %s and keeps its former versions", err, crdspec.Storage(live))
 	}
 	trimmed, err := r.unchangedSince(ctx, live)
 	if err != nil {

@@ -46,7 +46,7 @@ func (p *Progress) Update(step sync.Progress) {
 	if p.width > 0 {
 		pace = terminalPace
 	}
-	if time.Since(p.shown[key]) < pace {
+	if ends := step.Total > 0 && step.Done == step.Total; !ends && time.Since(p.shown[key]) < pace {
 		return
 	}
 	p.shown[key] = time.Now()

@@ -70,6 +70,20 @@ func TestANewWebhookWithoutItsCA(t *testing.T) {
 	wantNoFindings(e, syncCRDs(e, widget))
 }
 
+func TestAWebhookThatMovesToAnotherURLIsAnnounced(t *testing.T) {
+	e := harness.New(t)
+	widget := hookedWidget(e, harness.NewConverter(t, convertsAll))
+	moved := harness.NewConverter(t, convertsAll)
+	moved.Down.Store(true)
+	widget.Conversion = moved.Conversion
+
+	finding(e, e.Source(done, "plan", ship(e, widget)), report.BreakingChange, "new URL")
+	syncCRDs(e, widget)
+	e.Eventually("the move is in effect", func() bool { return !isReadable(e, widget, "v2") })
+	moved.Down.Store(false)
+	wantNoFindings(e, syncCRDs(e, widget))
+}
+
 func TestTheDaemonTriesAWebhookAtEachPoll(t *testing.T) {
 	e := harness.New(t)
 	hook := harness.NewConverter(t, convertsAll)

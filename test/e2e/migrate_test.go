@@ -156,9 +156,9 @@ func TestMigrationThroughAConversionWebhook(t *testing.T) {
 	hook.Down.Store(true)
 	finding(e, wantBlocked(e, "sync", ship(e, widget.With(v1, v2))), report.ConversionUnavailable, "v2")
 	args := []string{"sync", ship(e, widget.With(v2)), "--migrate", "--allow", "VersionInUse"}
-	finding(e, wantBlocked(e, args...), report.ConversionUnavailable)
+	finding(e, wantBlocked(e, args...), report.ConversionUnavailable, "stops halfway")
 	forced := e.Source(failed, append(args, "--allow", "ConversionUnavailable", "--timeout", "2m")...)
-	wantText(t, forced.Error, "nothing was trimmed")
+	wantText(t, forced.Error, "nothing was trimmed", "stores v2 and keeps its former versions")
 	wantEqual(t, "stored versions with the webhook down", storedVersions(e, widget), []string{"v1", "v2"})
 
 	hook.Down.Store(false)

@@ -53,7 +53,8 @@ func ConversionFailing(crd string, tried conversion.Outcome) []report.Finding {
 			"The conversion webhook's Service %s does not exist, so no object can be converted between versions. %s Otherwise check releaseName and releaseNamespace.",
 			tried.MissingService, advice)}
 	case tried.Version != "":
-		return []report.Finding{Finding(report.ConversionFailing, crd, "Objects cannot be read through %s: %s. %s", tried.Version, tried.Reason, advice)}
+		return []report.Finding{Finding(report.ConversionFailing, crd,
+			"Objects cannot be read through %s: %s. Writes that need the same conversion fail too. %s", tried.Version, tried.Reason, advice)}
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
@@ -26,7 +25,7 @@ func conversionUnavailable(ctx context.Context, c *Change) ([]report.Finding, er
 		return nil, nil
 	}
 	if is := conversion.AddressOf(converting); is != conversion.AddressOf(c.Live) {
-		return c.checkNewWebhook(ctx, is.Service)
+		return c.checkNewWebhook(ctx, is)
 	}
 	if c.Conversion.Err != nil {
 		return c.cannotList(c.Conversion.Err), nil
@@ -36,16 +35,17 @@ func conversionUnavailable(ctx context.Context, c *Change) ([]report.Finding, er
 	}
 	findings := c.allowable(report.ConversionUnavailable,
 		fmt.Sprintf("Objects exist, and reading them as %s fails: %s", c.Conversion.Version, c.Conversion.Reason),
-		"Bring the webhook up, or go on with "+c.allowing(report.ConversionUnavailable))
+		c.withoutWebhook("Bring the webhook up"))
 	if c.Conversion.TimedOut && Blocks(findings) {
 		c.result = &scan.Result{} // A list would hang too.
 	}
 	return findings, nil
 }
 
-func (c *Change) checkNewWebhook(ctx context.Context, service types.NamespacedName) ([]report.Finding, error) {
+func (c *Change) checkNewWebhook(ctx context.Context, address conversion.Address) ([]report.Finding, error) {
+	service := address.Service
 	if service.Name == "" {
-		return nil, nil // Only the API server can tell whether a URL answers.
+		return c.untriedURL(ctx), nil
 	}
 	// A read that fails in the live webhook had an object to convert.
 	if c.Conversion.Version == "" {
@@ -72,5 +72,24 @@ func (c *Change) checkNewWebhook(ctx context.Context, service types.NamespacedNa
 	}
 	return c.allowable(report.ConversionUnavailable,
 		fmt.Sprintf("Objects exist, and would be converted by the Service %s, which has no ready endpoint", service),
-		"Deploy it first, or go on with "+c.allowing(report.ConversionUnavailable)), nil
+		c.withoutWebhook("Deploy it first")), nil
+}
+
+// untriedURL informs, because only the API server can tell whether a URL answers, and only once the CRD has it.
+func (c *Change) untriedURL(ctx context.Context) []report.Finding {
+	if objects := c.objects(ctx); objects.Listed && objects.Err == nil && objects.Of(scan.Exists).Count == 0 {
+		return nil
+	}
+	return c.found(report.BreakingChange,
+		"The conversion webhook is at a new URL, which cannot be tried before the CRD is written. "+
+			"Unless it answers, reads and writes that need a conversion fail, so see that it runs first.")
+}
+
+// withoutWebhook returns the ways out of ConversionUnavailable.
+func (c *Change) withoutWebhook(remedy string) string {
+	if c.trims() {
+		return remedy + ", since a migration without it stops halfway and can leave the objects unwritable. " +
+			"Only if the webhook will answer under the new CRD, go on with " + c.allowing(report.ConversionUnavailable)
+	}
+	return remedy + ", or go on with " + c.allowing(report.ConversionUnavailable)
 }

@@ -10,7 +10,8 @@ import (
 // HelmStillOwns looks at metadata alone, so that it also runs on a CRD that does not change.
 // unkept is what the CRD's release would delete, and holds back the steps of the handover.
 func HelmStillOwns(crd metav1.Object, unkept marks.Unkept) []report.Finding {
-	const claim = "The Helm release %s can still revert the CRD, and helm uninstall would delete it with its objects. "
+	const claim = "The Helm release %s claims the CRD. While helm get manifest shows it, an upgrade can revert it, " +
+		"and helm uninstall would delete it with its objects. "
 	name, release := crd.GetName(), marks.HelmRelease(crd)
 	switch {
 	case release == "":
@@ -19,7 +20,7 @@ func HelmStillOwns(crd metav1.Object, unkept marks.Unkept) []report.Finding {
 		return []report.Finding{Finding(report.HelmStillOwns, name, claim+"%s", release, unkept.Advice(name))}
 	}
 	return []report.Finding{Finding(report.HelmStillOwns, name,
-		claim+"Once this source is Ready, upgrade the release with its CRDs switched off and its other values as they are. "+
-			"Only once helm get manifest shows none, remove its claim: kubectl annotate crd %s %s- %s-",
+		claim+"Once this source is Ready, upgrade the release with its CRDs switched off and its other values as they are, if that is still to do. "+
+			"Only once the manifest shows no CRD, remove its claim: kubectl annotate crd %s %s- %s-",
 		release, name, marks.HelmReleaseName, marks.HelmReleaseNamespace)}
 }

@@ -23,6 +23,8 @@ type users struct {
 	writers             *scan.Tally
 	admitters, releases referrers.Found
 	dependents          referrers.Found
+	// dependentsPending is true while they have not been searched for.
+	dependentsPending bool
 }
 
 func (u users) exist() bool {
@@ -61,6 +63,7 @@ func versionInUse(ctx context.Context, c *Change) ([]report.Finding, error) {
 	var findings []report.Finding
 	for _, u := range c.withdrawn(ctx, c.objects(ctx)) {
 		if u.exist() && !c.Source.Allows(report.VersionInUse, c.Next.Name, c.Revision.Version) {
+			u.dependentsPending = crdspec.Serves(c.Live, u.version)
 			findings = append(findings, c.inUse(u)...)
 		}
 	}
@@ -141,14 +144,18 @@ func (c *Change) inUse(u users) []report.Finding {
 	return findings
 }
 
-// unchecked returns a further sentence, without its full stop, or "".
+// unchecked returns further sentences, without the last full stop, or "".
 func (u users) unchecked() string {
 	places := slices.Concat(u.admitters.Unchecked, u.releases.Unchecked)
 	if kinds := u.dependents.Unchecked; len(kinds) > 0 {
 		places = append(places, "the ownerReferences of "+prose.List(kinds, 3))
 	}
-	if len(places) == 0 {
-		return ""
+	var sentences string
+	if len(places) > 0 {
+		sentences = ". Not checked, since crdsync could not read them: " + prose.Clauses(places, len(places))
 	}
-	return ". Not checked, since crdsync could not read them: " + prose.Clauses(places, len(places))
+	if u.dependentsPending {
+		sentences += ". ownerReferences are searched once nothing else blocks, so plan again before you sync"
+	}
+	return sentences
 }

@@ -51,7 +51,7 @@ func IsConversionFailure(err error) bool {
 // conversionFailure passes on why the server could not reach a webhook. What a
 // webhook itself answers can quote an object.
 func conversionFailure(err error) string {
-	const check = "; check its Service, Pods and caBundle"
+	const check = "; check that it runs at the address in the CRD, and its caBundle"
 	_, reason, _ := strings.Cut(err.Error(), " failed: ")
 	switch {
 	case strings.HasPrefix(reason, `Post "`), strings.HasPrefix(reason, "unable to load root certificates"):
