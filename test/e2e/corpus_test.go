@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -115,6 +116,20 @@ func TestCorpusRenders(t *testing.T) {
 	}
 }
 
+// needsItsFeatures skips the rest of a test on a server that is too old for an entry's CRDs.
+func needsItsFeatures(e *harness.Env, entry corpus.Entry) {
+	const since = 31
+	if e.ServerIsAtLeast(since) {
+		return
+	}
+	rendered := e.Expect(done, fromCorpus(e, "render", entry.Name, entry.Version)...).Stdout
+	for _, feature := range []string{"selectableFields", "isIP("} {
+		if strings.Contains(rendered, feature) {
+			e.NeedsServer(since, fmt.Sprintf("%q, which %s uses,", feature, entry.Version))
+		}
+	}
+}
+
 func TestCorpusProjectsGoThroughTheirVersions(t *testing.T) {
 	projects := map[string][]corpus.Entry{}
 	for _, entry := range corpus.All(t) {
@@ -130,6 +145,7 @@ func TestCorpusProjectsGoThroughTheirVersions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := corpusEnv(t)
 			for _, entry := range entries {
+				needsItsFeatures(e, entry)
 				wantEqual(t, "state at "+entry.Version, e.Source(done, fromCorpus(e, "sync", name, entry.Version)...).State, report.Ready)
 			}
 			// With nothing recorded, every CRD is compared whole, and has to be found equal.
