@@ -36,7 +36,9 @@ func guidesScript(h handover, chart []byte) func(syncFlags string) (string, erro
 		crdsync := e.Command()
 		bash := exec.CommandContext(e.Context(), "bash", "-c", strings.NewReplacer(
 			"https://kedacore.github.io/charts", charts.URL, "2.20.2", "1.0.0", "-n keda", "-n "+e.Namespace, "keda", h.release,
-			"crdsync sync", crdsync.Path+" sync --inventory-namespace "+e.Namespace+" "+flags,
+			"crdsync sync", crdsync.Path+" sync --inventory-namespace "+e.Namespace+" --name "+e.Namespace+" "+flags,
+			// Step 4 selects CRDs by their source's name, which no other test on this server may share.
+			"source=keda", "source="+e.Namespace,
 		).Replace(script))
 		bash.Dir, bash.Env = e.Dir, crdsync.Env
 		bash.Env = append(bash.Env, "PATH="+strings.Join(path, string(filepath.ListSeparator)))
