@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/crdsync/crdsync/config"
+
+	"github.com/crdsync/crdsync/test/manifest"
 )
 
 func TestChartRefusesBadValues(t *testing.T) {
@@ -31,7 +33,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if _, err := tryRender(t, "ops", c.values); err == nil || !strings.Contains(err.Error(), c.want) {
+			if _, err := manifest.TryRender(t, "ops", c.values); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("want an error with %q, got %v", c.want, err)
 			}
 		})
@@ -41,7 +43,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 func TestConfigReachesTheDaemon(t *testing.T) {
 	const sources = `sources: [{name: a, oci: {url: "oci://example.com/a", version: "1.10"}, values: {size: 10000000, gone: null}}]`
 	want, err := config.Parse([]byte(sources), "crdsync.yaml")
-	must(t, err)
+	manifest.Must(t, err)
 	for name, c := range map[string]struct{ config, namespace string }{
 		"keys":                     {"{" + sources + "}", "ops"},
 		"keys with a namespace":    {"{namespace: state, " + sources + "}", "state"},
@@ -52,9 +54,9 @@ func TestConfigReachesTheDaemon(t *testing.T) {
 		"text saved on Windows":    {fmt.Sprintf("%q", "\ufeff---\r\n# Ours\r\nnamespace: state\r\n"+sources+"\r\n"), "state"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			all := render(t, "ops", "config: "+c.config)
-			cfg := loadConfig(t, all, "ops")
-			for _, arg := range decode[appsv1.Deployment](t, all, "Deployment ops/crdsync").Spec.Template.Spec.Containers[0].Args {
+			all := manifest.Render(t, "ops", "config: "+c.config)
+			cfg := manifest.LoadConfig(t, all, "ops")
+			for _, arg := range manifest.Decode[appsv1.Deployment](t, all, "Deployment ops/crdsync").Spec.Template.Spec.Containers[0].Args {
 				if namespace, ok := strings.CutPrefix(arg, "--inventory-namespace="); ok {
 					cfg.Namespace = namespace
 				}
@@ -70,7 +72,7 @@ func TestConfigReachesTheDaemon(t *testing.T) {
 }
 
 func TestNoInventoryCanTakeTheNameOfAConfigMap(t *testing.T) {
-	for key, object := range render(t, "ops", "dashboard: {enabled: true}") {
+	for key, object := range manifest.Render(t, "ops", "dashboard: {enabled: true}") {
 		source := strings.TrimPrefix(object.GetName(), "crdsync-")
 		if object.GetKind() == "ConfigMap" && len(validation.IsDNS1123Label(source)) == 0 {
 			t.Errorf("%s could be the inventory of a source", key)
@@ -79,8 +81,8 @@ func TestNoInventoryCanTakeTheNameOfAConfigMap(t *testing.T) {
 }
 
 func TestEditingTheConfigRestartsNoPod(t *testing.T) {
-	before := decode[appsv1.Deployment](t, render(t, "ops", ""), "Deployment ops/crdsync")
-	after := decode[appsv1.Deployment](t, render(t, "ops", "config: {interval: 1m}"), "Deployment ops/crdsync")
+	before := manifest.Decode[appsv1.Deployment](t, manifest.Render(t, "ops", ""), "Deployment ops/crdsync")
+	after := manifest.Decode[appsv1.Deployment](t, manifest.Render(t, "ops", "config: {interval: 1m}"), "Deployment ops/crdsync")
 	if diff := cmp.Diff(before, after); diff != "" {
 		t.Errorf("the Deployment changed:\n%s", diff)
 	}
@@ -91,7 +93,7 @@ func TestEditingTheConfigRestartsNoPod(t *testing.T) {
 }
 
 func TestMemoryLimitCoversTheDaemonAndARender(t *testing.T) {
-	deployment := decode[appsv1.Deployment](t, render(t, "ops", ""), "Deployment ops/crdsync")
+	deployment := manifest.Decode[appsv1.Deployment](t, manifest.Render(t, "ops", ""), "Deployment ops/crdsync")
 	limit := deployment.Spec.Template.Spec.Containers[0].Resources.Limits.Memory()
 	if need := 512<<20 + config.Default().Limits.RenderMemory; limit.Value() < int64(need) {
 		t.Errorf("the limit %s is under %s", limit, need)
@@ -100,18 +102,18 @@ func TestMemoryLimitCoversTheDaemonAndARender(t *testing.T) {
 
 func TestOnlySeveralReplicasHaveADisruptionBudget(t *testing.T) {
 	const key = "PodDisruptionBudget ops/crdsync"
-	if render(t, "ops", "")[key] != nil {
+	if manifest.Render(t, "ops", "")[key] != nil {
 		t.Error("one replica has a budget")
 	}
-	all := render(t, "ops", "replicas: 2")
-	budget, deployment := decode[policyv1.PodDisruptionBudget](t, all, key), decode[appsv1.Deployment](t, all, "Deployment ops/crdsync")
+	all := manifest.Render(t, "ops", "replicas: 2")
+	budget, deployment := manifest.Decode[policyv1.PodDisruptionBudget](t, all, key), manifest.Decode[appsv1.Deployment](t, all, "Deployment ops/crdsync")
 	if diff := cmp.Diff(deployment.Spec.Selector, budget.Spec.Selector); diff != "" {
 		t.Errorf("the budget selects other Pods:\n%s", diff)
 	}
 }
 
 func TestMonitoringObjectsCarryTheLabelsThatSelectThem(t *testing.T) {
-	all := render(t, "ops", `
+	all := manifest.Render(t, "ops", `
 serviceMonitor: {enabled: true, labels: {team: a}}
 alerts: {enabled: true, labels: {team: a}}
 dashboard: {enabled: true, labels: {team: a}}`)

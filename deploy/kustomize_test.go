@@ -10,32 +10,34 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/crdsync/crdsync/config"
+
+	"github.com/crdsync/crdsync/test/manifest"
 )
 
 var ignoreHelmLabels = cmpopts.IgnoreMapEntries(func(key string, _ any) bool {
 	return key == "helm.sh/chart" || key == "app.kubernetes.io/managed-by" || key == "app.kubernetes.io/version"
 })
 
-func kustomize(t *testing.T, dir string) objects {
+func kustomize(t *testing.T, dir string) manifest.Objects {
 	t.Helper()
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
-	must(t, err)
-	manifest, err := built.AsYaml()
-	must(t, err)
-	return parse(t, string(manifest))
+	manifest.Must(t, err)
+	built, err := built.AsYaml()
+	manifest.Must(t, err)
+	return manifest.Parse(t, string(built))
 }
 
 func TestKustomizeBaseIsTheChartWithNoValues(t *testing.T) {
 	base := kustomize(t, "kustomize")
 	delete(base, "Namespace /"+config.DefaultNamespace) // Helm creates its own.
-	chart := render(t, config.DefaultNamespace, "")
+	chart := manifest.Render(t, config.DefaultNamespace, "")
 	if diff := cmp.Diff(chart, base, ignoreHelmLabels); diff != "" {
 		t.Errorf("-chart +base:\n%s", diff)
 	}
 }
 
 func TestDeleteGuardIsTheSameInTheChart(t *testing.T) {
-	added, without := render(t, "ops", "deleteGuard: {enabled: true}"), render(t, "ops", "")
+	added, without := manifest.Render(t, "ops", "deleteGuard: {enabled: true}"), manifest.Render(t, "ops", "")
 	maps.DeleteFunc(added, func(key string, _ *object) bool { return without[key] != nil })
 	for _, object := range added {
 		object.SetLabels(nil)

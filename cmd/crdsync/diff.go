@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/source"
 )

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/initconfig"
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/initconfig"
 )
 
 func newInitCommand(g *globalFlags) *cobra.Command {

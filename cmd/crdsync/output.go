@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/report"
 )
 

@@ -10,9 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/crdsync/crdsync/internal/daemon"
-	"github.com/crdsync/crdsync/internal/printer"
-	"github.com/crdsync/crdsync/internal/rbac"
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/rbac"
 	"github.com/crdsync/crdsync/inventory"
 )
 
@@ -56,7 +55,7 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 		if survey.Inventories, err = listInventories(cmd.Context(), g); err != nil {
 			survey.Warn(fmt.Errorf("CRDs that left their source and are still retained are not covered: %w", err))
 		}
-		rights := rbac.New(cfg.Namespace, daemon.LeaseName)
+		rights := rbac.New(cfg.Namespace)
 		if err := survey.AddTo(cmd.Context(), rights, cfg.Sources); err != nil {
 			return err
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"

@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/daemon"
+	"github.com/crdsync/crdsync/sync/daemon"
 )
 
 func newRunCommand(g *globalFlags) *cobra.Command {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/build"
-	"github.com/crdsync/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync"
 )

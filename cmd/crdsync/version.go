@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/build"
-	"github.com/crdsync/crdsync/internal/printer"
 )
 
 func newVersionCommand() *cobra.Command {

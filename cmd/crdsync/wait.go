@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/crdsync/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"

@@ -9,6 +9,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
+// LeaseName is the Lease that replicas compete for, in the inventory's namespace.
+const LeaseName = "crdsync"
+
 // Connect returns the client config for a kubeconfig file and context. Either
 // may be empty, for kubectl's default.
 func Connect(kubeconfig, context, userAgent string) (*rest.Config, error) {

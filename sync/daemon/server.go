@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
-	"github.com/crdsync/crdsync/internal/statuspage"
+	"github.com/crdsync/crdsync/sync/daemon/internal/statuspage"
 )
 
 const (

@@ -15,6 +15,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/kube"
 	"github.com/crdsync/crdsync/source"
 )
 
@@ -34,14 +35,14 @@ var (
 
 // New returns what the daemon needs before it has a source: to watch CRDs, keep
 // inventories, record Events and hold its lease.
-func New(namespace, lease string) Rights {
+func New(namespace string) Rights {
 	r := Rights{}
 	r.grant(crds, "get", "list", "watch")
 	r.grant(target{corev1.Resource("configmaps"), namespace, ""}, "get", "list", "create", "update")
 	r.grant(target{corev1.Resource("events"), namespace, ""}, "create")
 	// RBAC cannot narrow create to a name.
 	r.grant(target{coordinationv1.Resource("leases"), namespace, ""}, "create")
-	r.grant(target{coordinationv1.Resource("leases"), namespace, lease}, "get", "update")
+	r.grant(target{coordinationv1.Resource("leases"), namespace, kube.LeaseName}, "get", "update")
 	return r
 }
 

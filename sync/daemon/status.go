@@ -9,9 +9,9 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/build"
-	"github.com/crdsync/crdsync/internal/statuspage"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/daemon/internal/statuspage"
 )
 
 const statusTimeout = 10 * time.Second

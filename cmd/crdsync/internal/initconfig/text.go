@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/prose"
 )
 

@@ -23,7 +23,7 @@ func TestSettingsDecideTheVerbs(t *testing.T) {
 		"observe writes nothing":            {config.Source{Observe: true, Migrate: true, Prune: true}, "get list watch", "", "get list watch"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := New("ops", "lease")
+			r := New("ops")
 			r.AddSource(c.src, nil)
 			if err := r.AddCRD(c.src, "widgets.example.com"); err != nil {
 				t.Fatal(err)

@@ -16,10 +16,9 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
-)
 
-// LeaseName is the Lease that replicas compete for, in the inventory's namespace.
-const LeaseName = "crdsync"
+	"github.com/crdsync/crdsync/internal/kube"
+)
 
 // Kubernetes's own controllers use these times. A leader that cannot renew stops
 // five seconds before another may start.
@@ -39,7 +38,7 @@ func (d *daemon) campaign(ctx context.Context) error {
 	}
 	host, _ := os.Hostname() // The UUID alone is an identity too.
 	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: d.namespace, Name: LeaseName},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: d.namespace, Name: kube.LeaseName},
 		Client:     client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
 	}
