@@ -8,13 +8,14 @@ KUBERNETES ?=
 RUN ?= .
 
 export CGO_ENABLED = 0
+export CRDSYNC_TOOLS = $(TOOLS)
 export PATH := $(TOOLS)/bin:$(PATH)
 
 with-control-plane = KUBEBUILDER_ASSETS=$$(test/tools/control-plane.sh $(TOOLS) $(KUBERNETES)) && export KUBEBUILDER_ASSETS &&
 # The tests mostly wait for the API server, so more run at once than there are cores.
 go-test = go test -tags '$(TAGS)' -parallel 4 -timeout 60m
 
-.PHONY: build test race faults oracle window fuzz bench demo lint tools schema
+.PHONY: build test race faults oracle window fuzz bench demo lint api tools schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
@@ -54,6 +55,11 @@ lint: ## Run go vet and golangci-lint, on tests too
 	test/tools/install.sh $(TOOLS) golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 	go vet -tags tools ./...
 	$(TOOLS)/bin/golangci-lint run --build-tags tools ./...
+
+APIDIFF = v0.0.0-20260410095643-746e56fc9e2f
+api: ## Compare the exported Go API with the last release's
+	test/tools/install.sh $(TOOLS) apidiff =$(APIDIFF) golang.org/x/exp/cmd/apidiff@$(APIDIFF)
+	test/tools/api.sh $(TOOLS)
 
 tools: ## Install cosign 2 and 3, and helm, for TAGS=tools
 	test/tools/install.sh $(TOOLS) cosign2 cosign=2.6.0 github.com/sigstore/cosign/v2/cmd/cosign@v2.6.0

@@ -17,6 +17,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # The tests build the last release from its commit.
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
@@ -29,6 +30,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # The tests build the last release from its commit.
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

@@ -42,8 +42,12 @@ func (r Result) String() string {
 // Command returns crdsync, ready to start outside the checkout with nothing on its PATH.
 func (e *Env) Command(args ...string) *exec.Cmd {
 	e.Helper()
-	path, err := binary()
-	e.Must(err)
+	path := e.Binary
+	if path == "" {
+		var err error
+		path, err = binary()
+		e.Must(err)
+	}
 	cmd := exec.CommandContext(context.Background(), path, args...)
 	cmd.Dir = e.Dir
 	cmd.Env = append([]string{

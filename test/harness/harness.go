@@ -49,11 +49,6 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
-// Scratch returns a folder that lasts as long as the package's tests.
-func Scratch() string {
-	return scratch
-}
-
 // Env is one test's view of a cluster. Its names are its own, so tests can share a server.
 type Env struct {
 	testing.TB
@@ -66,6 +61,8 @@ type Env struct {
 	Dir string
 	// User is who crdsync runs as, a cluster admin unless the test changes Kubeconfig.
 	User, Kubeconfig string
+	// Binary is the crdsync to run, if it is not the working tree's.
+	Binary string
 	// Environ is added to crdsync's otherwise empty environment.
 	Environ []string
 
