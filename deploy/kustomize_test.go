@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -22,9 +23,9 @@ func kustomize(t *testing.T, dir string) manifest.Objects {
 	t.Helper()
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
 	manifest.Must(t, err)
-	built, err := built.AsYaml()
+	text, err := built.AsYaml()
 	manifest.Must(t, err)
-	return manifest.Parse(t, string(built))
+	return manifest.Parse(t, string(text))
 }
 
 func TestKustomizeBaseIsTheChartWithNoValues(t *testing.T) {
@@ -38,7 +39,7 @@ func TestKustomizeBaseIsTheChartWithNoValues(t *testing.T) {
 
 func TestDeleteGuardIsTheSameInTheChart(t *testing.T) {
 	added, without := manifest.Render(t, "ops", "deleteGuard: {enabled: true}"), manifest.Render(t, "ops", "")
-	maps.DeleteFunc(added, func(key string, _ *object) bool { return without[key] != nil })
+	maps.DeleteFunc(added, func(key string, _ *unstructured.Unstructured) bool { return without[key] != nil })
 	for _, object := range added {
 		object.SetLabels(nil)
 	}
