@@ -37,6 +37,7 @@ const (
 	pathAnnotation        = "crdsync.dev/path"
 	fingerprintAnnotation = "crdsync.dev/fingerprint"
 	attemptAnnotation     = "crdsync.dev/attempt"
+	releaseAnnotation     = "crdsync.dev/release"
 
 	reportKey    = "report.json.gz"
 	sharedKey    = "shared.json"
@@ -86,9 +87,11 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, key, value)
 	}
 	delete(cm.Annotations, attemptAnnotation)
-	delete(cm.Annotations, pathAnnotation)
-	if inv.Ready.Path != "" {
-		cm.Annotations[pathAnnotation] = inv.Ready.Path
+	for key, value := range map[string]string{pathAnnotation: inv.Ready.Path, releaseAnnotation: inv.Release} {
+		delete(cm.Annotations, key)
+		if value != "" {
+			cm.Annotations[key] = value
+		}
 	}
 
 	var errs []error
@@ -139,7 +142,7 @@ func decode(cm *corev1.ConfigMap) (*Inventory, error) {
 	if found := cm.Annotations[formatAnnotation]; found != "" && found != format {
 		return nil, fmt.Errorf("inventory %s/%s has format %q, and this crdsync reads format %s; upgrade crdsync", cm.Namespace, cm.Name, found, format)
 	}
-	inv.stored = cm
+	inv.stored, inv.Release = cm, cm.Annotations[releaseAnnotation]
 	inv.Ready = Revision{
 		Locator:     cm.Annotations[locatorAnnotation],
 		Path:        cm.Annotations[pathAnnotation],

@@ -63,6 +63,23 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	}
 }
 
+func TestTheReleaseIsRecordedUntilTheSourceStopsFollowing(t *testing.T) {
+	cm := formatOne(t)
+	for _, release := range []string{"shop/widgets", ""} {
+		inv, err := decode(cm)
+		if err != nil {
+			t.Fatal(err)
+		}
+		inv.Release = release
+		if cm, err = encode(inv); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := decode(cm); err != nil || !again.Intact || again.Release != release {
+			t.Errorf("got %+v, %v; want it intact with the release %q", again, err, release)
+		}
+	}
+}
+
 func TestLongestNamesFitTheLabel(t *testing.T) {
 	inv := empty(Owner{Namespace: strings.Repeat("n", 63), Source: strings.Repeat("s", 63)})
 	cm, err := encode(inv)

@@ -14,6 +14,9 @@ import (
 // Inventory is the record of one source.
 type Inventory struct {
 	Owner Owner
+	// Release is the NAMESPACE/NAME of the release that the source follows, if it
+	// follows one. It keeps a glob from giving the source's name to another release.
+	Release string
 	// Ready is the revision last made Ready; its ID is empty if there is none.
 	Ready Revision
 	// Attempt is a revision whose writes began, and that has not become Ready.

@@ -177,7 +177,7 @@ func sameContent(a, b *corev1.ConfigMap) bool {
 	}
 	for _, key := range []string{
 		formatAnnotation, stateAnnotation, versionAnnotation, revisionAnnotation,
-		locatorAnnotation, pathAnnotation, fingerprintAnnotation, attemptAnnotation,
+		locatorAnnotation, pathAnnotation, fingerprintAnnotation, attemptAnnotation, releaseAnnotation,
 	} {
 		if a.Annotations[key] != b.Annotations[key] {
 			return false

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source/internal/follow"
 )
 
@@ -50,14 +52,31 @@ func IsGlob(src config.Source) bool {
 	return src.Follow != nil && follow.RefOf(src.Follow).IsGlob()
 }
 
-// Expand puts each glob's matches in its place, sorted by name. A release is
-// left to a source that names it exactly, or else to the first glob. Without a
-// glob it makes no request.
+// ReleaseOf returns the NAMESPACE/NAME that a source follows, or "". It is what
+// the source's inventory has to record as its Release.
+func ReleaseOf(src config.Source) string {
+	if src.Follow == nil {
+		return ""
+	}
+	return cmp.Or(src.Follow.Application, src.Follow.HelmRelease)
+}
+
+// Expand is ExpandWith for a caller that uses no inventory. Where the names of
+// two matches collide, the older release gets the name.
 func (l *Loader) Expand(ctx context.Context, sources []config.Source) []Member {
-	names, followed := map[string]bool{}, map[follow.Ref]bool{}
+	return l.ExpandWith(ctx, sources, nil)
+}
+
+// ExpandWith puts each glob's matches in its place, sorted by name. A release is
+// left to a source that names it exactly, or else to the first glob. A match
+// that has an inventory in the store keeps that inventory's name. Without a glob
+// it makes no request.
+func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store *inventory.Store) []Member {
+	names, followed := memberNames{taken: sets.New[string]()}, sets.New[follow.Ref]()
 	for _, src := range sources {
-		if names[src.Name] = true; src.Follow != nil {
-			followed[follow.RefOf(src.Follow)] = true
+		names.taken.Insert(src.Name)
+		if src.Follow != nil {
+			followed.Insert(follow.RefOf(src.Follow))
 		}
 	}
 	var members []Member
@@ -67,14 +86,18 @@ func (l *Loader) Expand(ctx context.Context, sources []config.Source) []Member {
 			continue
 		}
 		matches, err := l.matches(ctx, src)
+		if len(matches) > 0 && store != nil && names.recorded == nil {
+			names.recorded, err = recordedReleases(ctx, src, store)
+		}
 		if err != nil {
 			members = append(members, Member{Source: src, Err: err})
+			continue
 		}
 		first := len(members)
 		for _, release := range matches {
-			if !followed[release] {
-				member := memberOf(src, release, names)
-				members, followed[release], names[member.Name] = append(members, member), true, true
+			if !followed.Has(release) {
+				followed.Insert(release)
+				members = append(members, memberOf(src, release, names))
 			}
 		}
 		slices.SortFunc(members[first:], func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
@@ -87,29 +110,74 @@ func (l *Loader) matches(ctx context.Context, glob config.Source) ([]follow.Ref,
 	if err != nil {
 		return nil, err
 	}
-	if glob.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, glob.Timeout)
-		defer cancel()
-	}
+	ctx, cancel := withListTimeout(ctx, glob)
+	defer cancel()
 	return reader.Matches(ctx, follow.RefOf(glob.Follow), glob.Follow.Selector)
 }
 
-var notInLabel = regexp.MustCompile(`[^a-z0-9]`)
+// recordedReleases returns the Release of every inventory, by the name of its source.
+func recordedReleases(ctx context.Context, glob config.Source, store *inventory.Store) (map[string]string, error) {
+	ctx, cancel := withListTimeout(ctx, glob)
+	defer cancel()
+	inventories, unreadable, err := store.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	releases := map[string]string{}
+	for _, inv := range inventories {
+		releases[inv.Owner.Source] = inv.Release
+	}
+	for _, inv := range unreadable {
+		releases[inv.Source] = ""
+	}
+	return releases, nil
+}
 
-// memberOf adds a hash to a name that is too long or taken. Matches come oldest
-// first, so a new release never takes the name of one that has an inventory.
-func memberOf(glob config.Source, release follow.Ref, taken map[string]bool) Member {
+func withListTimeout(ctx context.Context, glob config.Source) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, cmp.Or(glob.Timeout, config.Default().Timeout))
+}
+
+func memberOf(glob config.Source, release follow.Ref, names memberNames) Member {
 	member, reference := Member{Source: glob, Pattern: glob.Name}, release.Namespace+"/"+release.Name
 	member.Follow = &config.Follow{HelmRelease: reference, Path: glob.Follow.Path, Artifact: glob.Follow.Artifact}
 	if release.Kind == follow.Application {
 		member.Follow.HelmRelease, member.Follow.Application = "", reference
 	}
-	member.Name = notInLabel.ReplaceAllString(strings.ToLower(glob.Name+"/"+reference), "-")
-	if taken[member.Name] || len(validation.IsDNS1123Label(member.Name)) > 0 {
-		hash := sha256.Sum256([]byte(glob.Name + "/" + reference))
-		suffix := fmt.Sprintf("-%x", hash[:4])
-		member.Name = strings.TrimRight(member.Name[:min(len(member.Name), validation.DNS1123LabelMaxLength-len(suffix))], "-") + suffix
-	}
+	member.Name = names.choose(glob.Name, reference)
+	names.taken.Insert(member.Name)
 	return member
+}
+
+// memberNames is what decides the name of a glob's match.
+type memberNames struct {
+	// taken has the names of the config's sources, and of the matches so far.
+	taken sets.Set[string]
+	// recorded has the Release of each inventory. It is empty in one that the
+	// first version of crdsync wrote, and the oldest match then gets the name.
+	recorded map[string]string
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]`)
+
+// choose returns GLOB-NAMESPACE-RELEASE. It adds a hash if that name is too long
+// or belongs to another, or if the release's inventory already has the hash.
+func (n memberNames) choose(glob, release string) string {
+	isFree := func(name string) bool { return !n.taken.Has(name) && cmp.Or(n.recorded[name], release) == release }
+	plain := notInLabel.ReplaceAllString(strings.ToLower(glob+"/"+release), "-")
+	hashed := withHash(plain, glob+"/"+release)
+	// Another release can be named like this one with its hash.
+	for !isFree(hashed) {
+		hashed = withHash(plain, hashed)
+	}
+	_, hashedHasInventory := n.recorded[hashed]
+	if isFree(plain) && len(validation.IsDNS1123Label(plain)) == 0 && (!hashedHasInventory || n.recorded[plain] == release) {
+		return plain
+	}
+	return hashed
+}
+
+func withHash(name, seed string) string {
+	hash := sha256.Sum256([]byte(seed))
+	suffix := fmt.Sprintf("-%x", hash[:4])
+	return strings.TrimRight(name[:min(len(name), validation.DNS1123LabelMaxLength-len(suffix))], "-") + suffix
 }

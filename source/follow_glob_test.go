@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/test/server"
@@ -53,6 +54,30 @@ func TestExpand(t *testing.T) {
 		equal(t, "the names", members[0].Name+" "+members[1].Name, "all own")
 		must(t, members[1].Err)
 	})
+}
+
+func TestTheNameOfAMatch(t *testing.T) {
+	const plain, hashed = "all-a-b-c", "all-a-b-c-bba18d6b"
+	type releases = map[string]string
+	for name, c := range map[string]struct {
+		taken    []string
+		recorded releases
+		want     string
+	}{
+		"a free name has no hash":                            {want: plain},
+		"a taken name gets one":                              {taken: []string{plain}, want: hashed},
+		"so does that of another release's inventory":        {recorded: releases{plain: "a-b/c"}, want: hashed},
+		"an inventory that names no release is kept":         {recorded: releases{plain: ""}, want: plain},
+		"the hash stays while its inventory does":            {recorded: releases{hashed: "a/b-c"}, want: hashed},
+		"it also stays if no inventory names a release":      {recorded: releases{plain: "", hashed: ""}, want: hashed},
+		"an inventory that names the release comes first":    {recorded: releases{plain: "a/b-c", hashed: ""}, want: plain},
+		"a release that is named like the hash is not taken": {recorded: releases{hashed: "a/b-c-bba18d6b"}, want: plain},
+		"a hash that is taken is replaced":                   {taken: []string{plain, hashed}, want: withHash(plain, hashed)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			equal(t, "the name", memberNames{sets.New(c.taken...), c.recorded}.choose("all", "a/b-c"), c.want)
+		})
+	}
 }
 
 var hashSuffix = regexp.MustCompile(`-[0-9a-f]{8}$`)

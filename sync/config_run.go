@@ -45,7 +45,7 @@ func (s *Syncer) runConfig(ctx context.Context, sources []config.Source, names [
 	if err != nil {
 		return report.Report{Error: err.Error()}
 	}
-	members := s.opts.Loader.Expand(ctx, sources)
+	members := s.opts.Loader.ExpandWith(ctx, sources, s.store)
 	if err := source.CheckNames(sources, members, names); err != nil {
 		return report.Report{Error: err.Error()}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
@@ -104,6 +105,7 @@ func (r *run) open(ctx context.Context) bool {
 		r.fail(withCause(ctx, err))
 		return false
 	}
+	inv.Release = source.ReleaseOf(r.src)
 	r.inv, r.unrecorded = inv, addMarked(inv, r.live)
 	r.resuming = inv.Attempt != nil && inv.Attempt.Fingerprint == r.target.revision.Fingerprint
 	switch {

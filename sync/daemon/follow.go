@@ -78,7 +78,7 @@ func (f *follower) expand(ctx context.Context, sources []config.Source) []source
 	if len(globs) > 0 {
 		_ = f.pace.Wait(ctx) // It fails only when the list is about to.
 	}
-	expanded := f.scheduler.loader.Expand(ctx, sources)
+	expanded := f.scheduler.loader.ExpandWith(ctx, sources, f.scheduler.store)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
