@@ -110,6 +110,7 @@ type Duplicate struct {
 
 // Open returns a CRD's JSON, checked against its digest. If it is missing or
 // damaged the error is fs.ErrNotExist, and rendering its revision restores it.
+// After any other error the CRD is still in the cache.
 func (l *Loader) Open(digest string) ([]byte, error) { return l.cache.Read(digest) }
 
 // Has reports whether a CRD is in the cache, without reading it.

@@ -8,18 +8,19 @@ package cache
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 const (
@@ -49,22 +50,26 @@ func Digest(data []byte) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(data))
 }
 
-func digestOf(sum hash.Hash) string {
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+// DigestFile copies a file to w, and returns its digest.
+func DigestFile(path string, w io.Writer) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	digest, _, err := v1.SHA256(io.TeeReader(file, w))
+	return digest.String(), err
 }
 
 // IsDigest reports whether text has the form that Digest returns.
-func IsDigest(text string) bool {
-	sum, ok := strings.CutPrefix(text, "sha256:")
-	decoded, err := hex.DecodeString(sum)
-	return ok && err == nil && len(decoded) == sha256.Size
-}
+var IsDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`).MatchString
 
-func (c *Cache) blobPath(digest string) (string, error) {
+// blobPath is empty for text that is no digest, so that such text can name no file.
+func (c *Cache) blobPath(digest string) string {
 	if !IsDigest(digest) {
-		return "", fmt.Errorf("%q is not a SHA-256 digest: %w", digest, fs.ErrNotExist)
+		return ""
 	}
-	return filepath.Join(c.dir, blobsDir, strings.TrimPrefix(digest, "sha256:")), nil
+	return filepath.Join(c.dir, blobsDir, strings.TrimPrefix(digest, "sha256:"))
 }
 
 func (c *Cache) keyPath(dir, key string) string {
@@ -73,54 +78,46 @@ func (c *Cache) keyPath(dir, key string) string {
 
 // Has reports whether a blob is present, without checking its content.
 func (c *Cache) Has(digest string) bool {
-	path, err := c.blobPath(digest)
-	if err == nil {
-		_, err = os.Stat(path)
-	}
+	_, err := os.Stat(c.blobPath(digest))
 	return err == nil
 }
 
-// Open returns a blob after checking it. A missing or damaged one is
-// fs.ErrNotExist.
+// Open returns a blob after checking it. The error is fs.ErrNotExist if the blob
+// is missing or damaged.
 func (c *Cache) Open(digest string) (*os.File, error) {
-	path, err := c.blobPath(digest)
+	err := c.check(digest, func(path string) (string, error) { return DigestFile(path, io.Discard) })
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, missing(digest)
-	}
-	sum := sha256.New()
-	if _, err = io.Copy(sum, file); err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil || digestOf(sum) != digest {
-		_ = file.Close()
-		_ = os.Remove(path)
-		return nil, missing(digest)
-	}
-	touch(path)
-	return file, nil
+	return os.Open(c.blobPath(digest))
 }
 
 // Read is like Open, but returns the content.
-func (c *Cache) Read(digest string) ([]byte, error) {
-	path, err := c.blobPath(digest)
+func (c *Cache) Read(digest string) (data []byte, err error) {
+	err = c.check(digest, func(path string) (_ string, err error) {
+		data, err = os.ReadFile(path)
+		return Digest(data), err
+	})
 	if err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(path)
-	if err != nil || Digest(data) != digest {
-		_ = os.Remove(path)
-		return nil, missing(digest)
-	}
-	touch(path)
 	return data, nil
 }
 
-func missing(digest string) error {
-	return fmt.Errorf("%s is missing from the cache, or damaged: %w", digest, fs.ErrNotExist)
+// check removes a blob only if all of it was read and it has another digest. A
+// read can fail for a passing reason, and the blob may be the only copy for repairs.
+func (c *Cache) check(digest string, read func(path string) (digest string, err error)) error {
+	path := c.blobPath(digest)
+	found, err := read(path)
+	if err != nil {
+		return fmt.Errorf("reading from the cache: %w", err)
+	}
+	if found != digest {
+		_ = os.Remove(path)
+		return fmt.Errorf("%s was damaged in the cache: %w", digest, fs.ErrNotExist)
+	}
+	touch(path)
+	return nil
 }
 
 // touch marks an entry as used. A read-only cache still serves it.
@@ -136,22 +133,28 @@ func (c *Cache) Put(content io.Reader) (string, error) {
 		return "", err
 	}
 	defer os.Remove(temp)
-	return digestOf(sum), c.Adopt(temp, digestOf(sum))
+	digest := fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	return digest, c.Adopt(temp, digest)
 }
 
 // Adopt moves a file from a workspace into the cache as the blob digest.
 func (c *Cache) Adopt(file, digest string) error {
-	path, err := c.blobPath(digest)
-	if err != nil {
-		return err
+	if !IsDigest(digest) {
+		return fmt.Errorf("%q is not a SHA-256 digest", digest)
 	}
-	return c.commit(file, path)
+	return c.commit(file, c.blobPath(digest))
 }
 
-// Load reads the record under key into value, and reports whether there was a
-// sound one.
+// Load reads the record under key into value, and reports whether there was an
+// undamaged one.
 func (c *Cache) Load(key string, value any) bool {
-	return loadRecord(c.keyPath(recordsDir, key), value)
+	path := c.keyPath(recordsDir, key)
+	data, err := os.ReadFile(path)
+	if err != nil || !decodeRecord(data, value) {
+		return false
+	}
+	touch(path)
+	return true
 }
 
 // Store writes value as the record under key.
@@ -159,16 +162,21 @@ func (c *Cache) Store(key string, value any) error {
 	return c.storeRecord(c.keyPath(recordsDir, key), value)
 }
 
-func loadRecord(path string, value any) bool {
-	data, err := os.ReadFile(path)
+// LoadOrCompute returns the record under key. If there is none, it stores what
+// compute returns, unless that fails.
+func LoadOrCompute[T any](c *Cache, key string, compute func() (T, error)) (value T, err error) {
+	if c.Load(key, &value) {
+		return value, nil
+	}
+	if value, err = compute(); err != nil {
+		return value, err
+	}
+	return value, c.Store(key, value)
+}
+
+func decodeRecord(data []byte, value any) bool {
 	sum, body, _ := bytes.Cut(data, []byte("\n"))
-	if err != nil || string(sum) != Digest(body) || json.Unmarshal(body, value) != nil {
-		return false
-	}
-	if filepath.Base(filepath.Dir(path)) == recordsDir {
-		touch(path)
-	}
-	return true
+	return string(sum) == Digest(body) && json.Unmarshal(body, value) == nil
 }
 
 func (c *Cache) storeRecord(path string, value any) error {

@@ -31,9 +31,7 @@ func put(t *testing.T, c *Cache, name string, age time.Duration) string {
 	t.Helper()
 	digest, err := c.Put(strings.NewReader(fmt.Sprintf("%100s", name)))
 	must(t, err)
-	path, err := c.blobPath(digest)
-	must(t, err)
-	backdate(t, path, age)
+	backdate(t, c.blobPath(digest), age)
 	return digest
 }
 
@@ -135,5 +133,61 @@ func TestProcessesShareAFolder(t *testing.T) {
 	}
 	if other != nil {
 		must(t, other.Wait())
+	}
+}
+
+var readers = map[string]func(c *Cache, digest string) error{
+	"Read": func(c *Cache, digest string) error {
+		_, err := c.Read(digest)
+		return err
+	},
+	"Open": func(c *Cache, digest string) error {
+		file, err := c.Open(digest)
+		if err != nil {
+			return err
+		}
+		return file.Close()
+	},
+}
+
+func TestOnlyProvenDamageRemovesABlob(t *testing.T) {
+	for name, tt := range map[string]struct {
+		spoil   func(path string) error
+		removed bool
+	}{
+		"other content is damage": {func(path string) error { return os.WriteFile(path, []byte("other"), 0o600) }, true},
+		"so is an empty file":     {func(path string) error { return os.Truncate(path, 0) }, true},
+		// A folder opens, and then fails to be read, even by root.
+		"a failed read is not": {func(path string) error { return errors.Join(os.Remove(path), os.Mkdir(path, 0o700)) }, false},
+	} {
+		for method, read := range readers {
+			t.Run(name+" for "+method, func(t *testing.T) {
+				c := New(t.TempDir(), 1)
+				digest := put(t, c, "sound", 0)
+				must(t, tt.spoil(c.blobPath(digest)))
+				if err := read(c, digest); err == nil || errors.Is(err, fs.ErrNotExist) != tt.removed || c.Has(digest) == tt.removed {
+					t.Errorf("got the error %v, and Has says %t", err, c.Has(digest))
+				}
+			})
+		}
+	}
+}
+
+func TestTrimEvictsNothingUnlessItKnowsWhatIsKept(t *testing.T) {
+	for name, spoil := range map[string]func(list string) error{
+		"a list cannot be read": func(list string) error { return errors.Join(os.Remove(list), os.Mkdir(list, 0o700)) },
+		"their folder cannot be read": func(list string) error {
+			return errors.Join(os.RemoveAll(filepath.Dir(list)), os.WriteFile(filepath.Dir(list), nil, 0o600))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := New(t.TempDir(), 1)
+			digest := put(t, c, "kept", time.Hour)
+			must(t, c.Keep("owner", []string{digest}))
+			must(t, spoil(c.keyPath(keepDir, "owner")))
+			if c.Trim(); !c.Has(digest) {
+				t.Error("the blob was evicted")
+			}
+		})
 	}
 }

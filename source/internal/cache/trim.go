@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -75,28 +76,37 @@ func (c *Cache) evict() {
 	if excess <= 0 {
 		return
 	}
-	kept := c.kept()
+	kept, err := c.kept()
+	if err != nil {
+		return // Any blob may be the only copy for a repair.
+	}
 	slices.SortFunc(entries, func(a, b entry) int { return a.ModTime().Compare(b.ModTime()) })
 	for _, e := range entries {
 		if excess <= 0 || time.Since(e.ModTime()) < inUse {
 			return
 		}
-		if !kept["sha256:"+e.Name()] && os.Remove(e.path) == nil {
+		if !kept.Has("sha256:"+e.Name()) && os.Remove(e.path) == nil {
 			excess -= e.Size()
 		}
 	}
 }
 
-func (c *Cache) kept() map[string]bool {
-	kept := map[string]bool{}
-	for _, list := range c.list(keepDir) {
-		var digests []string
-		loadRecord(list.path, &digests)
-		for _, digest := range digests {
-			kept[digest] = true
-		}
+func (c *Cache) kept() (sets.Set[string], error) {
+	kept, dir := sets.New[string](), filepath.Join(c.dir, keepDir)
+	lists, err := os.ReadDir(dir)
+	if err != nil && !os.IsNotExist(err) {
+		return nil, err
 	}
-	return kept
+	for _, list := range lists {
+		data, err := os.ReadFile(filepath.Join(dir, list.Name()))
+		if err != nil {
+			return nil, err
+		}
+		var digests []string
+		decodeRecord(data, &digests) // Its owner replaces a damaged list at the next sync.
+		kept.Insert(digests...)
+	}
+	return kept, nil
 }
 
 func (c *Cache) removeAbandoned() {
