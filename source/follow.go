@@ -110,9 +110,9 @@ func newFollowedPart(content *Revision, part follow.Part, src config.Source, own
 	}
 	ours := theirs
 	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(src.ReleaseName, part.ReleaseName), helm.MergeValues(part.Values, own.Values), own.Patches
-	// The config's default cannot be told from a choice.
-	if src.ReleaseNamespace != "default" {
-		ours.ReleaseNamespace = cmp.Or(src.ReleaseNamespace, part.Namespace)
+	// A config that sets the default namespace looks the same as one that sets none.
+	if own.ReleaseNamespace != defaultReleaseNamespace {
+		ours.ReleaseNamespace = own.ReleaseNamespace
 	}
 	result := followedPart{Manner: part.Manner, base: &base}
 	var errOurs, errTheirs error

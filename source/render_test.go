@@ -181,3 +181,39 @@ func TestKustomizationFetches(t *testing.T) {
 	src.RemoteBases = []string{repo.URL, charts.URL}
 	wantCRDs(t, newLoader(t), src, "based", "charted", "filed")
 }
+
+// A Go program leaves out what a config file gets by default: the timeout, the interval and the release's namespace.
+func TestASourceLiteralRendersAsItsConfigDoes(t *testing.T) {
+	chartDir, charts := templated(t, `print "in" .Release.Namespace`), server.NewChartRepo(t)
+	charts.Add(chart(t, "1.0.0", "apples"))
+	releases := file(t, "releases.yaml", strings.ReplaceAll(chartRepo, "CHARTS", charts.URL)+"\n---\n"+releaseAt("1.0.0", ""))
+	literals := map[string]config.Source{
+		"local":  onDisk(chartDir),
+		"follow": {Follow: &config.Follow{HelmRelease: "ns/shop", Path: releases}},
+		"glob":   {Follow: &config.Follow{HelmRelease: "*/*", Path: releases}},
+	}
+	for name, s := range everyTransport(t) {
+		literals[name] = s.src
+	}
+	for name, literal := range literals {
+		t.Run(name, func(t *testing.T) {
+			literal.Name = "shop"
+			configured := config.Default().NewSource()
+			configured.Name, configured.Follow, configured.Local = literal.Name, literal.Follow, literal.Local
+			configured.Git, configured.OCI, configured.Helm, configured.HTTP = literal.Git, literal.OCI, literal.Helm, literal.HTTP
+			render := func(src config.Source) (string, *Bundle) {
+				l := NewLoader(Options{CacheDir: t.TempDir()})
+				member := l.Expand(t.Context(), []config.Source{src})[0]
+				must(t, member.Err)
+				rev := resolve(t, l, member.Source)
+				bundle, err := l.Render(t.Context(), rev, "")
+				must(t, err)
+				return rev.Inputs, bundle
+			}
+			gotInputs, got := render(literal)
+			wantInputs, want := render(configured)
+			equal(t, "the bundle", got, want)
+			equal(t, "the inputs", gotInputs, wantInputs)
+		})
+	}
+}

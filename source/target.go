@@ -24,6 +24,8 @@ import (
 // Values are parsed outside the render's limits. The largest charts' own are under 1 MiB.
 const maxValuesFile config.Size = 8 << 20
 
+const defaultReleaseNamespace = "default"
+
 // target is a source with its references looked up: all that resolving needs.
 type target struct {
 	locator locator
@@ -68,7 +70,7 @@ func (l *Loader) targetOf(ctx context.Context, src config.Source) (target, error
 		insecure: src.Insecure,
 		verify:   src.Verify,
 		settings: settings{
-			ReleaseName: src.Release(), ReleaseNamespace: src.ReleaseNamespace,
+			ReleaseName: src.Release(), ReleaseNamespace: cmp.Or(src.ReleaseNamespace, defaultReleaseNamespace),
 			Include: src.Include, Exclude: src.Exclude, Patches: src.Patches, RemoteBases: src.RemoteBases,
 		},
 	}
