@@ -4,6 +4,7 @@ package fetch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 
 	"github.com/crdsync/crdsync/config"
@@ -31,6 +32,12 @@ func (e Env) Client() *web.Client {
 	return web.New(web.Options{
 		Credentials: e.Credentials, Redactor: e.Redactor, Cache: e.Cache, Limit: e.Limits.Download, UserAgent: e.UserAgent,
 	})
+}
+
+// VerifiedKey names the record of content that has passed verification. Other
+// keys, or another build of crdsync, have to verify it again.
+func (e Env) VerifiedKey(content ...any) string {
+	return fmt.Sprintf("verified %q %q %q", content, e.Keys.Digests, e.UserAgent)
 }
 
 // Revision is one state of a source.

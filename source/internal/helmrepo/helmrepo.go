@@ -65,19 +65,16 @@ func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *u
 		return entry{}, err
 	}
 	// With the chart's entries on record, a poll of an unchanged index parses nothing.
-	var entries []entry
-	if key := "index " + digest + " " + locator.Chart; !store.Load(key, &entries) {
+	entries, err := cache.LoadOrCompute(store, "index "+digest+" "+locator.Chart, func() ([]entry, error) {
 		blob, err := client.Open(ctx, index, digest)
 		if err != nil {
-			return entry{}, err
+			return nil, err
 		}
 		defer blob.Close()
-		if entries, err = readIndex(blob, locator.Chart); err != nil {
-			return entry{}, err
-		}
-		if err := store.Store(key, entries); err != nil {
-			return entry{}, err
-		}
+		return readIndex(blob, locator.Chart)
+	})
+	if err != nil {
+		return entry{}, err
 	}
 	versions := make([]string, len(entries))
 	for i, e := range entries {
@@ -113,7 +110,10 @@ func resolveEntry(ctx context.Context, env fetch.Env, client *web.Client, repo *
 		Fetch: func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
 			defer client.Close()
 			if env.Keys.Helm != nil {
-				if err := verifyChart(ctx, env.Keys, client, address, chart); err != nil {
+				_, err := cache.LoadOrCompute(env.Cache, env.VerifiedKey(address.String(), chart), func() (bool, error) {
+					return true, verifyChart(ctx, env.Keys, client, address, chart)
+				})
+				if err != nil {
 					return fetch.Tree{}, fmt.Errorf("verifying %s: %w", credentials.Display(address), err)
 				}
 			}

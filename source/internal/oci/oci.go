@@ -16,6 +16,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/verify"
 	"github.com/crdsync/crdsync/source/internal/version"
@@ -136,20 +137,14 @@ func (r *repository) tags(ctx context.Context) ([]string, error) {
 	return tags, nil
 }
 
+// fetch makes no request for a revision that it has fetched before. Registries
+// count each request for a manifest as a pull, and limit those.
 func (r *repository) fetch(ctx context.Context, at config.OCI, into archive.Folder) (fetch.Tree, error) {
-	if err := r.connect(ctx); err != nil {
-		return fetch.Tree{}, err
-	}
-	manifest, err := r.manifest(ctx, r.name.Digest(at.Digest))
+	layer, err := cache.LoadOrCompute(r.env.Cache, r.env.VerifiedKey(r.String(), at.Digest, at.Version, r.listed), func() (v1.Descriptor, error) {
+		return r.verifiedLayer(ctx, at)
+	})
 	if err != nil {
 		return fetch.Tree{}, err
-	}
-	layer, ok := contentLayer(manifest)
-	if !ok {
-		return fetch.Tree{}, fmt.Errorf("%s@%s is neither a Helm chart nor a Flux artifact; check that the URL does not name a container image", r, at.Digest)
-	}
-	if err := r.verify(ctx, at, manifest, layer); err != nil {
-		return fetch.Tree{}, fmt.Errorf("verifying %s@%s: %w", r, at.Digest, err)
 	}
 	blob, err := r.open(ctx, layer)
 	if err != nil {
@@ -157,6 +152,21 @@ func (r *repository) fetch(ctx context.Context, at config.OCI, into archive.Fold
 	}
 	defer blob.Close()
 	return fetch.Unpack(ctx, blob, cmp.Or(layer.Annotations[titleAnnotation], path.Base(r.url.Path)), at.Path, into)
+}
+
+func (r *repository) verifiedLayer(ctx context.Context, at config.OCI) (v1.Descriptor, error) {
+	manifest, err := r.manifest(ctx, r.name.Digest(at.Digest))
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	layer, ok := contentLayer(manifest)
+	if !ok {
+		return layer, fmt.Errorf("%s@%s is neither a Helm chart nor a Flux artifact; check that the URL does not name a container image", r, at.Digest)
+	}
+	if err := r.verify(ctx, at, manifest, layer); err != nil {
+		return layer, fmt.Errorf("verifying %s@%s: %w", r, at.Digest, err)
+	}
+	return layer, nil
 }
 
 // contentLayer chooses by media type, since layers come in any order. Other

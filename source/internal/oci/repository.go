@@ -168,6 +168,9 @@ func (r *repository) explain(err error) error {
 
 // manifest returns the manifest under a tag or digest. The library checks a digest.
 func (r *repository) manifest(ctx context.Context, ref name.Reference) (*v1.Manifest, error) {
+	if err := r.connect(ctx); err != nil {
+		return nil, err
+	}
 	found, err := remote.Get(ref, r.options(ctx)...)
 	if err != nil {
 		return nil, r.explain(err)
@@ -184,6 +187,9 @@ func (r *repository) open(ctx context.Context, layer v1.Descriptor) (*os.File, e
 	digest := layer.Digest.String()
 	if blob, err := r.env.Cache.Open(digest); err == nil {
 		return blob, nil
+	}
+	if err := r.connect(ctx); err != nil {
+		return nil, err
 	}
 	remoteLayer, err := remote.Layer(r.name.Digest(digest), r.options(context.WithValue(ctx, forLayer{}, true))...)
 	if err != nil {
