@@ -1,83 +1,75 @@
-//go:build tools
-
 package source
 
 import (
 	"bytes"
-	"context"
+	"encoding/pem"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"helm.sh/helm/v3/pkg/provenance"
-
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/test/server"
 )
 
-func run(t *testing.T, dir string, env []string, program string, args ...string) string {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		t.Fatalf("this test needs %s on PATH; install it, or run make test", program)
-	}
-	var stderr bytes.Buffer
-	command := exec.CommandContext(context.WithoutCancel(t.Context()), program, args...)
-	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), &stderr
-	output, err := command.Output()
-	if err != nil {
-		t.Fatalf("%s %s: %v: %s", program, strings.Join(args, " "), err, &stderr)
-	}
-	return string(output)
+type cosignCase struct {
+	folder, program string
+	flags           []string
+	hideReferrers   bool
 }
+
+func (c cosignCase) newRegistry(t *testing.T) *server.Registry {
+	t.Helper()
+	registry := server.NewRegistry(t)
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if c.hideReferrers && strings.Contains(r.URL.Path, "/referrers/") {
+			next = http.NotFoundHandler()
+		}
+		next.ServeHTTP(w, r)
+	})
+	return registry
+}
+
+// failingPatch makes a source fail after it has been fetched and verified.
+var failingPatch = []config.Patch{{Patch: "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: none.example.com}}"}}
 
 func TestCosign(t *testing.T) {
 	t.Parallel()
-	for name, tt := range map[string]struct {
-		program       string
-		flags         []string
-		hideReferrers bool
-	}{
-		"cosign 2":                            {program: "cosign2"},
-		"cosign 3":                            {program: "cosign3", flags: []string{"--use-signing-config=false"}},
-		"cosign 3, without the referrers API": {program: "cosign3", flags: []string{"--use-signing-config=false"}, hideReferrers: true},
+	offline := []string{"--use-signing-config=false"}
+	for name, tt := range map[string]cosignCase{
+		"cosign 2":                            {folder: "cosign2", program: "cosign2"},
+		"cosign 3":                            {folder: "cosign3", program: "cosign3", flags: offline},
+		"cosign 3, without the referrers API": {folder: "cosign3-tags", program: "cosign3", flags: offline, hideReferrers: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			registry, dir := server.NewRegistry(t), t.TempDir()
-			outside := server.New(t, http.NotFoundHandler())
-			cosign := func(args ...string) {
-				run(t, dir, []string{"COSIGN_PASSWORD=", "HTTPS_PROXY=" + outside.BaseURL(), "HTTP_PROXY=" + outside.BaseURL()}, tt.program, args...)
+			if *remakeSignatures {
+				makeCosignFixture(t, tt)
 			}
-			withKey := func(digest string, args ...string) {
-				cosign(slices.Concat(args, tt.flags, []string{"--key=cosign.key", "--tlog-upload=false", "--yes", registry.Host + "/charts/shop@" + digest})...)
-			}
+			registry, packed := tt.newRegistry(t), readSignature(t, tt.folder, "shop.tgz")
 			var replay struct{ from, to string }
 			registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				if tt.hideReferrers && strings.Contains(r.URL.Path, "/referrers/") {
-					http.NotFound(w, r)
-					return
-				}
 				if replay.to != "" && !strings.Contains(r.URL.Path, "/manifests/sha256:") {
 					r.URL.Path = strings.Replace(r.URL.Path, replay.to, replay.from, 1)
 				}
 				next.ServeHTTP(w, r)
 			})
-			cosign("generate-key-pair")
-			signed := registry.PushChart("charts/shop", "1.0.0", chart(t, "1.0.0", "apples"))
+			signed := registry.PushChart("charts/shop", "1.0.0", packed)
 			l, src := newLoader(t), inRegistry(registry, "1.0.0")
 			wantCRDs(t, l, src, "apples") // A render without verify must not stand in for one with it.
 
-			key := filepath.Join(dir, "cosign.pub")
+			key := file(t, "cosign.pub", string(readSignature(t, tt.folder, "signer.pub")))
 			src.Verify = &config.Verify{CosignKey: key}
 			wantFailure(t, l, src, "no cosign signature")
-			withKey(signed, "attest", "--predicate="+file(t, "scan.json", "{}"))
+			replayUploads(t, registry, tt.folder, "attest.json")
 			wantFailure(t, l, src, "signature")
-			withKey(signed, "sign")
+			replayUploads(t, registry, tt.folder, "sign.json")
 			wantCRDs(t, l, src, "apples")
+
+			failing := src
+			failing.Patches = failingPatch
+			wantOnePull(t, registry.Server, failing, "none.example.com")
 
 			changed := registry.PushChart("charts/shop", "1.0.0", chart(t, "1.0.0", "pears"))
 			wantFailure(t, l, src, "no cosign signature")
@@ -85,56 +77,36 @@ func TestCosign(t *testing.T) {
 			wantFailure(t, l, src, "verifying", "signature")
 			replay.to = ""
 
-			registry.PushChart("charts/shop", "1.0.0", chart(t, "1.0.0", "apples"))
-			cosign("generate-key-pair", "--output-key-prefix=other")
-			must(t, os.Rename(filepath.Join(dir, "other.pub"), key))
+			registry.PushChart("charts/shop", "1.0.0", packed)
+			server.WriteFiles(t, filepath.Dir(key), files{"cosign.pub": string(readSignature(t, tt.folder, "other.pub"))})
 			wantFailure(t, l, src, "not signed with verify.cosignKey")
-			src.Verify.CosignKey = filepath.Join(dir, "cosign.key")
+			src.Verify.CosignKey = file(t, "cosign.key", string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED SIGSTORE PRIVATE KEY", Bytes: []byte("{}")})))
 			wantFailure(t, l, src, "is not a public key")
-			equal(t, "requests that cosign meant for the internet", outside.Count(""), 0)
 		})
 	}
 }
 
-// newGnuPG makes keys for signer@example.com and other@example.com.
-func newGnuPG(t *testing.T) (home string, gpg func(args ...string) string) {
-	t.Helper()
-	home = shortTempDir(t)
-	gpg = func(args ...string) string {
-		return run(t, home, nil, "gpg", append([]string{"--homedir", home, "--batch", "--passphrase", "", "--pinentry-mode", "loopback"}, args...)...)
-	}
-	t.Cleanup(func() { run(t, home, nil, "gpgconf", "--homedir", home, "--kill", "gpg-agent") })
-	gpg("--quick-generate-key", "signer@example.com", "rsa2048", "sign")
-	gpg("--quick-generate-key", "other@example.com", "ed25519", "sign")
-	return home, gpg
-}
-
 func TestHelmProvenance(t *testing.T) {
 	t.Parallel()
-	_, gpg := newGnuPG(t)
-	secret := file(t, "secring.gpg", gpg("--export-secret-keys", "signer@"))
-	signer, err := provenance.NewFromFiles(secret, secret)
-	must(t, err)
-	sign := func(tgz []byte) []byte {
-		signature, err := signer.ClearSign(file(t, "shop-1.0.0.tgz", string(tgz)))
-		must(t, err)
-		return []byte(signature)
+	if *remakeSignatures {
+		makeProvenanceFixture(t)
 	}
-	right, wrong := file(t, "pubring.gpg", gpg("--export", "signer@")), file(t, "other.gpg", gpg("--export", "other@"))
-	good, sibling := chart(t, "1.0.0", "apples"), server.Chart(t, "sibling", "1.0.0", files{"crds/crd.yaml": crd("pears")})
+	right, wrong := signaturePath("helm", "signer.gpg"), signaturePath("helm", "other.gpg")
+	good, goodProv := readSignature(t, "helm", "shop.tgz"), readSignature(t, "helm", "shop.tgz.prov")
+	sibling, siblingProv := readSignature(t, "helm", "sibling.tgz"), readSignature(t, "helm", "sibling.tgz.prov")
 
 	for name, tt := range map[string]struct {
 		version            string
 		chart, prov        []byte
 		keyring, wantError string
 	}{
-		"a signed chart":                     {"1.0.0", good, sign(good), right, ""},
-		"a wrong key":                        {"1.0.0", good, sign(good), wrong, "a key that is not in verify.helmKeyring"},
-		"a changed chart":                    {"1.0.0", chart(t, "1.0.0", "pears"), sign(good), right, "changed after it was signed"},
-		"a changed provenance file":          {"1.0.0", good, bytes.Replace(sign(good), []byte("shop"), []byte("shoe"), 1), right, "does not hold"},
+		"a signed chart":                     {"1.0.0", good, goodProv, right, ""},
+		"a wrong key":                        {"1.0.0", good, goodProv, wrong, "a key that is not in verify.helmKeyring"},
+		"a changed chart":                    {"1.0.0", chart(t, "1.0.0", "pears"), goodProv, right, "changed after it was signed"},
+		"a changed provenance file":          {"1.0.0", good, bytes.Replace(goodProv, []byte("shop"), []byte("shoe"), 1), right, "does not hold"},
 		"no provenance file":                 {"1.0.0", good, nil, right, "has no provenance"},
-		"an old chart under a newer version": {"2.0.0", good, sign(good), right, "for another chart"},
-		"a chart of another name":            {"1.0.0", sibling, sign(sibling), right, "for another chart"},
+		"an old chart under a newer version": {"2.0.0", good, goodProv, right, "for another chart"},
+		"a chart of another name":            {"1.0.0", sibling, siblingProv, right, "for another chart"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			repo, registry := server.NewChartRepo(t), server.NewRegistry(t)
@@ -166,6 +138,31 @@ func TestHelmProvenance(t *testing.T) {
 		})
 	}
 
+	t.Run("a chart is verified once for each keyring and version", func(t *testing.T) {
+		repo, registry := server.NewChartRepo(t), server.NewRegistry(t)
+		repo.Put("index.yaml", []byte("entries: {shop: [{version: 1.0.0, urls: [shop.tgz], digest: '"+cache.Digest(good)+"'}, {version: 2.0.0, urls: [shop.tgz]}]}"))
+		repo.Put("shop.tgz", good)
+		repo.Put("shop.tgz.prov", goodProv)
+		for _, tag := range []string{"1.0.0", "2.0.0"} {
+			registry.Push("charts/shop", tag, server.Blob{MediaType: server.ChartConfig, Data: []byte("{}")},
+				server.Blob{MediaType: server.ChartLayer, Data: good}, server.Blob{MediaType: server.ProvenanceLayer, Data: goodProv})
+		}
+		for host, at := range map[*server.Server]func(version string) config.Source{
+			repo.Server:     func(version string) config.Source { return inRepository(repo, version) },
+			registry.Server: func(version string) config.Source { return inRegistry(registry, version) },
+		} {
+			l := newLoader(t)
+			with := func(version, keyring string) config.Source {
+				src := at(version)
+				src.Verify, src.Patches = &config.Verify{HelmKeyring: keyring}, failingPatch
+				return src
+			}
+			wantOnePull(t, host, with("1.0.0", right), "none.example.com")
+			wantFailure(t, l, with("1.0.0", right), "none.example.com")
+			wantFailure(t, l, with("1.0.0", wrong), "a key that is not in verify.helmKeyring")
+			wantFailure(t, l, with("2.0.0", right), "for another chart")
+		}
+	})
 	t.Run("a key that the transport cannot use is refused", func(t *testing.T) {
 		src := onDisk(file(t, "shop.tgz", string(good)))
 		for _, src.Verify = range []*config.Verify{{HelmKeyring: right}, {GitKeys: right}} {
@@ -176,20 +173,19 @@ func TestHelmProvenance(t *testing.T) {
 
 func TestGitSignatures(t *testing.T) {
 	t.Parallel()
-	home, gpg := newGnuPG(t)
+	if *remakeSignatures {
+		makeGitFixture(t)
+	}
 	repo := server.NewGit(t)
-	repo.Env = []string{"GNUPGHOME=" + home}
-	unsigned := repo.Commit(files{"crd.yaml": crd("apples")})
-	repo.Tag("unsigned-tag")
-	repo.Run("tag", "--local-user=signer@", "--message=Release", "signed-tag")
+	repo.Run("fetch", "--update-head-ok", file(t, "repo.bundle", string(readSignature(t, "git", "repo.bundle"))), "refs/*:refs/*")
+	unsigned := repo.Run("rev-parse", "main^")
+	repo.Run("tag", "--annotate", "--message=Release", "unsigned-tag", unsigned)
 	repo.Run("update-ref", "refs/tags/renamed-tag", "refs/tags/signed-tag")
-	repo.Run("commit", "--allow-empty", "--gpg-sign=signer@", "--message=Signed")
 	repo.Tag("tag-on-signed-commit")
 	forged := strings.Replace(repo.Run("cat-file", "commit", "HEAD"), "\nSigned", "\nForged", 1) + "\n"
 	repo.Run("branch", "forged", repo.Run("hash-object", "-t", "commit", "-w", file(t, "commit", forged)))
 
-	both := file(t, "keys.asc", gpg("--export", "--armor", "other@")+gpg("--export", "--armor", "signer@"))
-	other := file(t, "other.gpg", gpg("--export", "other@"))
+	both, other := signaturePath("git", "both.asc"), signaturePath("git", "other.gpg")
 	for name, tt := range map[string]struct{ ref, keys, wantError string }{
 		"a signed commit":                 {"main", both, ""},
 		"a signed tag":                    {"signed-tag", both, ""},
