@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,6 +39,45 @@ func BenchmarkDaemonOnTheLargeSet(b *testing.B) {
 	idle := watchMemory(d.Process.Pid)
 	d.AwaitPolls("large", 10)
 	row("idle, most in ten polls", fmt.Sprintf("%d MiB (target: under 128)", idle()/mebibyte))
+}
+
+// BenchmarkRepairOfTheLargeSet edits every CRD while the daemon is frozen, so that it learns of all the edits at once.
+func BenchmarkRepairOfTheLargeSet(b *testing.B) {
+	bn := newBench(b)
+	bn.WriteConfig("interval: 1h\ntimeout: 30m\nsources: [{name: large, local: {path: %s}}]", largeSet(bn))
+	d := bn.Start()
+	awaitReady(bn, "large")
+	bn.awaitIdleServer()
+
+	crds := metadata.NewForConfigOrDie(bn.Config).Resource(crdspec.Resource)
+	edited := map[string]int64{}
+	bn.Must(d.Process.Signal(syscall.SIGSTOP))
+	for name := range bn.Inventory("large").CRDs {
+		crd, err := crds.Patch(b.Context(), name, types.MergePatchType, []byte(`{"spec": {"names": {"categories": ["drifted"]}}}`), metav1.PatchOptions{FieldManager: "kubectl-edit"})
+		bn.Must(err)
+		edited[name] = crd.Generation
+	}
+	bn.awaitIdleServer()
+
+	peak, started := watchMemory(d.Process.Pid), time.Now()
+	bn.Must(d.Process.Signal(syscall.SIGCONT))
+	// The inventory has a CRD's new generation once the repair is written and usable.
+	for left := maps.Clone(edited); len(left) > 0; time.Sleep(time.Second) {
+		inv := bn.Inventory("large")
+		maps.DeleteFunc(left, func(name string, generation int64) bool { return inv.CRDs[name].Generation > generation })
+		if time.Since(started) > 30*time.Minute {
+			b.Fatalf("%d CRDs were not repaired; the source is %s: %s", len(left), inv.Report.State, inv.Report.Error)
+		}
+	}
+	awaitReady(bn, "large")
+	row("repair", fmt.Sprintf("%d CRDs in %.0f s", len(edited), time.Since(started).Seconds()))
+	row("peak while repairing", fmt.Sprintf("%d MiB (target: under 256)", peak()/mebibyte))
+
+	for name := range edited {
+		if slices.Contains(bn.CRD(name).Spec.Names.Categories, "drifted") {
+			b.Errorf("%s still has the edit", name)
+		}
+	}
 }
 
 func BenchmarkRepair(b *testing.B) {
