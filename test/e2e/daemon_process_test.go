@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -95,6 +94,17 @@ func TestWebhookPollsAtOnce(t *testing.T) {
 	}
 }
 
+func triesForTheLease(e *harness.Env) (tries int) {
+	requests, err := e.Requests(e.User)
+	e.Must(err)
+	for _, request := range requests {
+		if request.Resource == "leases" && request.Verb == "get" {
+			tries++
+		}
+	}
+	return tries
+}
+
 func TestLeaderElection(t *testing.T) {
 	e := harness.New(t)
 	ship(e, e.Widget())
@@ -121,7 +131,9 @@ func TestLeaderElection(t *testing.T) {
 	writes := harness.Writes(e.Audit(func() {
 		ship(e, e.Widget().WithFields("added", "size"))
 		e.PatchCRD("kubectl-edit", e.Widget().Name(), "spec: {names: {shortNames: [drifted]}}")
-		time.Sleep(time.Second) // Three intervals, for a write that must not come.
+		// Two tries for the lease are several intervals apart, which is time enough for a write that must not come.
+		tried := triesForTheLease(e)
+		e.Eventually("it has tried for the lease twice more", func() bool { return triesForTheLease(e) >= tried+2 })
 	}), crdResource, "configmaps")
 	wantEqual(t, "writes without the lease", len(writes), 0)
 

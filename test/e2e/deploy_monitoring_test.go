@@ -83,13 +83,25 @@ func dashboardQueries(e *harness.Env) (queries []string) {
 	return queries
 }
 
+// awaitEverySeries waits for the counters and the gauges of the source "crds", which do not appear in one step.
+func awaitEverySeries(e *harness.Env, daemon *harness.Daemon) {
+	e.Helper()
+	for _, series := range []string{
+		`crdsync_syncs_total{source="crds",state="Ready"}`,
+		`crdsync_source_state{source="crds",state="Ready"}`,
+		`crdsync_source_last_success_timestamp_seconds{source="crds"}`,
+	} {
+		e.Eventually(series, func() bool { return daemon.Metric(series) > 0 })
+	}
+}
+
 func TestDashboardAlertsAndDocsMatchTheMetrics(t *testing.T) {
 	e := harness.New(t)
 	// A Ready source with a finding has every series.
 	e.WriteFile("crds.yaml", strings.Replace(fixture.YAML(e.Widget()), "spec:", "stray: true\nspec:", 1))
 	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}}]")
 	daemon := e.Start()
-	e.Eventually("a sync is counted", func() bool { return daemon.Metric(`crdsync_syncs_total{source="crds",state="Ready"}`) > 0 })
+	awaitEverySeries(e, daemon)
 	metrics, docs := scrape(daemon), readFromRepository(e, "docs/monitoring.md")
 
 	wantEqual(t, "what is unknown in a wrong query", unknownIn(`max by (wave) (crdsync_source_state{state="Stuck"}) > crdsync_none`, metrics),

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -18,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
@@ -81,17 +83,22 @@ func installWithPrecious(e *harness.Env, crds ...fixture.CRD) {
 
 // checkPrecious fails the test unless some version serves the object with its value.
 func checkPrecious(e *harness.Env) {
-	var err error
-	// A version is not found for a moment after it was added.
-	for try := 0; try < 100 && (err == nil || apierrors.IsNotFound(err)); try++ {
-		var object *unstructured.Unstructured
-		if object, err = e.Dynamic.Resource(e.Widget().Resource([]string{"v1", "v2"}[try%2])).Namespace(e.Namespace).Get(e.Context(), "precious", metav1.GetOptions{}); err == nil {
-			wantEqual(e, "the object's spec", object.Object["spec"], any(map[string]any{"size": "large"}))
-			return
+	// A version is not found for a moment after it was added. This runs in the proxy, where a test cannot be ended.
+	var object *unstructured.Unstructured
+	err := wait.PollUntilContextTimeout(e.Context(), 20*time.Millisecond, harness.Patience, true, func(ctx context.Context) (_ bool, err error) {
+		for _, version := range []string{"v1", "v2"} {
+			object, err = e.Dynamic.Resource(e.Widget().Resource(version)).Namespace(e.Namespace).Get(ctx, "precious", metav1.GetOptions{})
+			if !apierrors.IsNotFound(err) {
+				return true, err
+			}
 		}
-		time.Sleep(20 * time.Millisecond)
+		return false, nil
+	})
+	if err != nil {
+		e.Errorf("the object cannot be read: %v", err)
+		return
 	}
-	e.Errorf("the object cannot be read: %v", err)
+	wantEqual(e, "the object's spec", object.Object["spec"], any(map[string]any{"size": "large"}))
 }
 
 // outcome is all that a sync leaves, but for what differs between any two runs.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -191,7 +190,7 @@ func TestVersionInUseUntilTheClientMoves(t *testing.T) {
 	wantEqual(t, "count", finding(e, wantBlocked(e, "sync", file), report.VersionInUse, `"applier" (last write 20`, `"patcher"`).Count, 2)
 
 	e.Apply("applier", widget.Object("v1", "applied", "{size: a}"))
-	time.Sleep(time.Second) // The times in managedFields are whole seconds.
+	harness.AwaitNextSecond()
 	e.Patch("patcher", widget.Resource("v1"), e.Namespace, "patched", "metadata: {labels: {moved: yes-it-has}}")
 	finding(e, e.Source(done, "sync", file), report.BreakingChange, "v1beta1")
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,7 +84,7 @@ func TestMigrationMergesManagedFieldsOfAVersionNeverStored(t *testing.T) {
 	widget := e.Widget().With(v1, fixture.Version{Name: "v1beta1", Spec: v1.Spec})
 	syncCRDs(e, widget)
 	e.Create("client", widget.Object("v1beta1", "one", "{size: a}"))
-	time.Sleep(time.Second) // The times in managedFields are whole seconds.
+	harness.AwaitNextSecond()
 	before := e.Patch("client", widget.Resource("v1"), e.Namespace, "one", "spec: {colour: red}")
 	file := ship(e, widget.With(v1))
 

@@ -134,12 +134,13 @@ func TestPruneClockSurvivesARestartAndResetsOnReturn(t *testing.T) {
 
 	syncCRDs(e, stays, leaves)
 	wantEqual(t, "departure after the return", departure(), nil)
-	time.Sleep(time.Second)
+	harness.AwaitNextSecond()
 	syncCRDs(e, stays)
 	if !departure().Time.After(first) {
 		t.Errorf("the clock still says %s", first)
 	}
-	time.Sleep(time.Second)
+	left := departure().Time
+	e.Eventually("the CRD has been gone for a second", func() bool { return time.Since(left) > time.Second })
 	wantPruned(e, pruneNow(e, []fixture.CRD{stays}, "--prune-after", "1s"), leaves)
 }
 

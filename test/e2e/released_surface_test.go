@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 	"github.com/crdsync/crdsync/test/pinned"
@@ -98,10 +97,10 @@ func TestReleasedMetricsAndRoutesStay(t *testing.T) {
 	e.WriteFile("crds.yaml", strings.Replace(fixture.YAML(e.Widget()), "spec:", "stray: true\nspec:", 1))
 	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}}]")
 	d := e.Start("--ui", "127.0.0.1:0", "--webhook-token-file", e.WriteFile("token", "right"))
-	awaitSyncs(e, d, "crds", report.Ready, 1)
-	e.Eventually("the daemon is ready, and has the source Ready", func() bool {
+	awaitEverySeries(e, d)
+	e.Eventually("the daemon is ready", func() bool {
 		status, _ := d.Request(http.MethodGet, d.URL+"/readyz", "")
-		return status == http.StatusOK && d.Metric(`crdsync_source_state{source="crds",state="Ready"}`) == 1
+		return status == http.StatusOK
 	})
 
 	var metrics []string

@@ -3,12 +3,12 @@ package harness
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,12 +25,6 @@ import (
 var (
 	scratch  string
 	numbered atomic.Int64
-
-	started *controlplane.ControlPlane
-	shared  = sync.OnceValues(func() (_ *controlplane.ControlPlane, err error) {
-		started, err = controlplane.Start()
-		return started, err
-	})
 )
 
 // Main is the TestMain of a package that uses the harness.
@@ -39,11 +33,14 @@ func Main(m *testing.M) {
 	if scratch, err = os.MkdirTemp("", "crdsync-test-"); err != nil {
 		log.Fatal(err)
 	}
-	status := m.Run()
-	if started != nil {
-		err = started.Stop()
+	// A benchmark measures against servers as they come.
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+		if err := tradeMemoryForCPU(); err != nil {
+			log.Fatal(err)
+		}
 	}
-	if err = errors.Join(err, os.RemoveAll(scratch)); err != nil {
+	status := m.Run()
+	if err = errors.Join(planes.close(), os.RemoveAll(scratch)); err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(status)
@@ -71,7 +68,7 @@ type Env struct {
 	Dynamic dynamic.Interface
 }
 
-// New marks the test as parallel, and gives it a share of the package's control plane.
+// New marks the test as parallel, and gives it a share of a control plane.
 func New(t *testing.T) *Env {
 	t.Helper()
 	t.Parallel()
@@ -79,9 +76,10 @@ func New(t *testing.T) *Env {
 }
 
 // Shared is New for a test that is not to run in parallel, or already does.
+// Two calls may give two servers; On gives a second Env on the same one.
 func Shared(tb testing.TB) *Env {
 	tb.Helper()
-	plane, err := shared()
+	plane, err := planes.share(tb)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -167,15 +165,22 @@ func (e *Env) WriteConfig(format string, args ...any) {
 	e.WriteFile("crdsync.yaml", "namespace: "+e.Namespace+"\n"+fmt.Sprintf(format, args...)+"\n")
 }
 
-// Eventually waits for a condition. Its time-out only ends a test that has
-// failed, and measures nothing.
+// Patience is how long a test waits for a condition. It only ends a test that has failed, and measures nothing.
+const Patience = 2 * time.Minute
+
+// Eventually waits for a condition.
 func (e *Env) Eventually(what string, holds func() bool) {
 	e.Helper()
-	for end := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
+	for end := time.Now().Add(Patience); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(end) {
 			e.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// AwaitNextSecond waits until a time that is kept in whole seconds, as in managedFields, would be later than now.
+func AwaitNextSecond() {
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 }
 
 // Audit returns the requests that crdsync makes while during runs.
