@@ -6,39 +6,55 @@ TAGS ?=
 # A release of Kubernetes to test on in place of the default, such as 1.29.
 KUBERNETES ?=
 RUN ?= .
+PACKAGES ?= ./...
 
 export CGO_ENABLED = 0
 export CRDSYNC_TOOLS = $(TOOLS)
 export PATH := $(TOOLS)/bin:$(PATH)
 
 with-control-plane = KUBEBUILDER_ASSETS=$$(test/tools/control-plane.sh $(TOOLS) $(KUBERNETES)) && export KUBEBUILDER_ASSETS &&
-# The tests mostly wait for the API server, so more run at once than there are cores.
-go-test = go test -tags '$(TAGS)' -parallel 4 -timeout 60m
+# The tests mostly wait for the API server, so more run at once than there are cores. "make lint" does the vetting.
+go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 4 -timeout 60m
+# Without this, each package of tests would link a crdsync of its own.
+with-binary = CRDSYNC_BINARY=$${CRDSYNC_BINARY:-$(CURDIR)/bin/crdsync}
+with-race-binary = CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race
 
-.PHONY: build test race faults oracle window fuzz bench demo lint api tools schema
+.PHONY: build build-race unit test race race-daemon faults oracle window fuzz bench demo lint api tools schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
 
-test: ## Run the tests, on a real API server
+build-race: ## Build bin/crdsync-race, with the race detector
+	CGO_ENABLED=1 go build -race -o bin/crdsync-race ./cmd/crdsync
+
+unit: ## Run the quick tests, which need no control plane, and check their coverage
+	@test/tools/unit.sh $(PACKAGES)
+
+test: build ## Run the tests, on a real API server
 	$(if $(TAGS),,@echo 'Leaving out the tests that need cosign, helm, kubectl, GnuPG and Chromium; see docs/development.md.')
 	$(if $(CRDSYNC_CORPUS),,@echo 'Skipping the tests on real charts: CRDSYNC_CORPUS is not set.')
-	$(with-control-plane) $(go-test) -count 1 -run '$(RUN)' ./...
+	$(with-control-plane) $(with-binary) $(go-test) -run '$(RUN)' $(PACKAGES)
 
-race: export CGO_ENABLED = 1
-race: ## Run the tests, and the binary under them, with the race detector
-	go build -race -o bin/crdsync-race ./cmd/crdsync
-	$(with-control-plane) CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race $(go-test) -count 1 -race -run '$(RUN)' ./...
+race: build-race ## Run the tests, and the binary under them, with the race detector
+	$(with-control-plane) $(with-race-binary) CGO_ENABLED=1 $(go-test) -race -run '$(RUN)' $(PACKAGES)
+
+# Between them, these have the daemon reload, elect a leader, repair, hold waves, share CRDs, follow a glob and serve each route.
+daemon-tests = TestConfigReload TestReloadsLeakNoGoroutines TestWebhookPollsAtOnce TestStatusPageOfLeaderAndStandby \
+	TestBlockedDaemonSendsNoSchemaTwiceAndTriesAgain TestHeldWavesAreReleasedOneByOne TestNoCredentialLeaks \
+	TestAnInventoryOfTheLastReleaseOpensWithNoWriteToACRD TestAMatchThatIsPolledAfterItsReleaseWentHasNotFailed
+race-daemon: build-race ## Run a few of the daemon's tests, with the race detector in the daemon
+	@for name in $(daemon-tests); do grep -rq "^func $$name(" test/e2e || { echo "There is no $$name; mend daemon-tests in the Makefile."; exit 1; }; done
+	$(with-control-plane) $(with-race-binary) $(go-test) -run "^($$(echo $(daemon-tests) | tr ' ' '|'))$$" ./test/e2e
 
 faults: ## Try each fault at every write
-	$(with-control-plane) $(go-test) -count 1 -parallel 16 -v -run TestOneMoreSync ./test/e2e -every-fault
+	$(with-control-plane) $(go-test) -parallel 16 -v -run TestOneMoreSync ./test/e2e -every-fault
 
 CHANGES ?= 2000
 oracle: ## Hold the findings on CHANGES generated changes against the server
-	$(with-control-plane) $(go-test) -count 1 -v ./test/oracle -changes $(CHANGES)
+	$(with-control-plane) $(go-test) -v ./test/oracle -changes $(CHANGES)
 
 window: ## Sync and migrate 10,000 objects under clients that keep writing, 20 times each
-	$(with-control-plane) $(go-test) -count 1 -v -run TestEveryAcknowledged ./test/e2e -window-rounds 20 -window-objects 10000
+	$(with-control-plane) $(go-test) -v -run TestEveryAcknowledged ./test/e2e -window-rounds 20 -window-objects 10000
 
 FUZZTIME ?= 3m
 fuzz: ## Run each fuzz target for FUZZTIME
@@ -51,9 +67,8 @@ bench: ## Measure against fluxcd/pkg/ssa and the last release, on a real API ser
 demo: build ## Show a Helm upgrade that fails, and succeeds after crdsync
 	@$(with-control-plane) go run ./test/demo bin/crdsync
 
-lint: ## Run go vet and golangci-lint, on tests too
+lint: ## Run golangci-lint, which includes go vet, on tests too
 	test/tools/install.sh $(TOOLS) golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
-	go vet -tags tools ./...
 	$(TOOLS)/bin/golangci-lint run --build-tags tools ./...
 
 APIDIFF = v0.0.0-20260410095643-746e56fc9e2f
