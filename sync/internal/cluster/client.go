@@ -15,17 +15,27 @@ import (
 	"github.com/crdsync/crdsync/internal/kube"
 )
 
-// Client talks to one API server.
+// Client talks to one API server. Each of its parts makes one sort of request.
 type Client struct {
 	*kube.Discovery
+	*crdClient
+	*objectClient
 
+	endpoints  discoveryclient.EndpointSlicesGetter
+	aggregated aggregatedCache
+}
+
+// crdClient reads and writes the CRDs themselves.
+type crdClient struct {
 	crds    apiextensionsclient.CustomResourceDefinitionInterface
 	crdREST rest.Interface
 	// crdMetadata gets only metadata back, also from a write. A schema can be a megabyte.
 	crdMetadata metadata.ResourceInterface
-	objects     rest.Interface
-	endpoints   discoveryclient.EndpointSlicesGetter
-	aggregated  aggregatedCache
+}
+
+// objectClient lists, watches and patches the objects of any kind.
+type objectClient struct {
+	objects rest.Interface
 }
 
 // New returns a Client. It makes no request.
@@ -61,12 +71,10 @@ func newClient(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	return &Client{
-		Discovery:   discovery,
-		crds:        crds.CustomResourceDefinitions(),
-		crdREST:     crds.RESTClient(),
-		crdMetadata: meta.Resource(crdspec.Resource),
-		objects:     objects,
-		endpoints:   endpoints,
-		aggregated:  aggregatedCache{turn: make(chan struct{}, 1)},
+		Discovery:    discovery,
+		crdClient:    &crdClient{crds: crds.CustomResourceDefinitions(), crdREST: crds.RESTClient(), crdMetadata: meta.Resource(crdspec.Resource)},
+		objectClient: &objectClient{objects: objects},
+		endpoints:    endpoints,
+		aggregated:   aggregatedCache{turn: make(chan struct{}, 1)},
 	}, nil
 }

@@ -19,7 +19,7 @@ type Metadata = metav1.PartialObjectMetadata
 
 // ListMetadata lists every CRD from the server's cache, which costs it next to
 // nothing. The answer may be a moment old, so no write may rest on it.
-func (c *Client) ListMetadata(ctx context.Context) ([]*Metadata, error) {
+func (c *crdClient) ListMetadata(ctx context.Context) ([]*Metadata, error) {
 	list, err := c.crdMetadata.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return nil, fmt.Errorf("listing the CRDs: %w", err)
@@ -32,12 +32,12 @@ func (c *Client) ListMetadata(ctx context.Context) ([]*Metadata, error) {
 }
 
 // Get returns a CRD, or nil if it does not exist.
-func (c *Client) Get(ctx context.Context, name string) (*crdspec.CRD, error) {
+func (c *crdClient) Get(ctx context.Context, name string) (*crdspec.CRD, error) {
 	return absentAsNil(c.crds.Get(ctx, name, metav1.GetOptions{}))
 }
 
 // GetMetadata returns a CRD's metadata, or nil if it does not exist.
-func (c *Client) GetMetadata(ctx context.Context, name string) (*Metadata, error) {
+func (c *crdClient) GetMetadata(ctx context.Context, name string) (*Metadata, error) {
 	return absentAsNil(c.crdMetadata.Get(ctx, name, metav1.GetOptions{}))
 }
 
@@ -52,12 +52,12 @@ func absentAsNil[T any](found *T, err error) (*T, error) {
 }
 
 // Apply is a server-side apply that takes the fields that it conflicts on.
-func (c *Client) Apply(ctx context.Context, name string, body []byte) (*Metadata, error) {
+func (c *crdClient) Apply(ctx context.Context, name string, body []byte) (*Metadata, error) {
 	return c.crdMetadata.Patch(ctx, name, types.ApplyPatchType, body, patchOptions(types.ApplyPatchType))
 }
 
 // DryRun has the server validate and admit a patch, and store nothing.
-func (c *Client) DryRun(ctx context.Context, name string, patchType types.PatchType, body []byte) error {
+func (c *crdClient) DryRun(ctx context.Context, name string, patchType types.PatchType, body []byte) error {
 	options := patchOptions(patchType)
 	options.DryRun = []string{metav1.DryRunAll}
 	if patchType != types.ApplyPatchType {
@@ -69,7 +69,7 @@ func (c *Client) DryRun(ctx context.Context, name string, patchType types.PatchT
 
 // DryRunCreate is DryRun for a new CRD. The server would parse an apply as
 // YAML, which costs it several times as much as this protobuf.
-func (c *Client) DryRunCreate(ctx context.Context, crd *crdspec.CRD) error {
+func (c *crdClient) DryRunCreate(ctx context.Context, crd *crdspec.CRD) error {
 	err := c.crdREST.Post().Resource(crdspec.Resource.Resource).
 		Param("dryRun", metav1.DryRunAll).Param("fieldManager", inventory.FieldManager).
 		SetHeader("Accept", "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").
@@ -94,7 +94,7 @@ func (p MetadataPatch) body() ([]byte, error) {
 }
 
 // PatchMetadata changes a CRD's metadata.
-func (c *Client) PatchMetadata(ctx context.Context, name string, patch MetadataPatch) (*Metadata, error) {
+func (c *crdClient) PatchMetadata(ctx context.Context, name string, patch MetadataPatch) (*Metadata, error) {
 	body, err := patch.body()
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (c *Client) PatchMetadata(ctx context.Context, name string, patch MetadataP
 
 // SetStoredVersions replaces status.storedVersions, if the CRD is still as
 // given. The server does not check that the list is true.
-func (c *Client) SetStoredVersions(ctx context.Context, crd *crdspec.CRD, versions ...string) error {
+func (c *crdClient) SetStoredVersions(ctx context.Context, crd *crdspec.CRD, versions ...string) error {
 	body, err := json.Marshal(map[string]any{
 		"metadata": MetadataPatch{ResourceVersion: crd.ResourceVersion},
 		"status":   map[string][]string{"storedVersions": versions},
@@ -117,7 +117,7 @@ func (c *Client) SetStoredVersions(ctx context.Context, crd *crdspec.CRD, versio
 }
 
 // MaySetStoredVersions returns the refusal if crdsync has no right to SetStoredVersions.
-func (c *Client) MaySetStoredVersions(ctx context.Context, name string) error {
+func (c *crdClient) MaySetStoredVersions(ctx context.Context, name string) error {
 	_, err := c.crdMetadata.Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
 	if IsUnauthorized(err) {
 		return err
@@ -126,7 +126,7 @@ func (c *Client) MaySetStoredVersions(ctx context.Context, name string) error {
 }
 
 // Delete deletes a CRD, and with it every object of its kind, if it is still as given.
-func (c *Client) Delete(ctx context.Context, crd *Metadata) error {
+func (c *crdClient) Delete(ctx context.Context, crd *Metadata) error {
 	return c.crdMetadata.Delete(ctx, crd.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &crd.UID, ResourceVersion: &crd.ResourceVersion},
 	})

@@ -45,7 +45,7 @@ type page struct {
 //
 // If etcd drops the state that the list began at, the list goes on from a newer
 // one. It still shows every object that exists from its start to its end.
-func (c *Client) EachObject(ctx context.Context, listing Listing, visit func(*unstructured.Unstructured) error) error {
+func (c *objectClient) EachObject(ctx context.Context, listing Listing, visit func(*unstructured.Unstructured) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	fetch := func(limit int, token string) <-chan page {
@@ -71,7 +71,7 @@ func (c *Client) EachObject(ctx context.Context, listing Listing, visit func(*un
 }
 
 // FirstObject returns the metadata of one object from a consistent list, or nil if there is none.
-func (c *Client) FirstObject(ctx context.Context, resource schema.GroupVersionResource) (*unstructured.Unstructured, error) {
+func (c *objectClient) FirstObject(ctx context.Context, resource schema.GroupVersionResource) (*unstructured.Unstructured, error) {
 	for token := ""; ; {
 		p := c.boundedPage(ctx, Listing{Resource: resource, MetadataOnly: true}, 1, token)
 		if len(p.Items) > 0 {
@@ -83,7 +83,7 @@ func (c *Client) FirstObject(ctx context.Context, resource schema.GroupVersionRe
 	}
 }
 
-func (c *Client) boundedPage(ctx context.Context, listing Listing, limit int, token string) page {
+func (c *objectClient) boundedPage(ctx context.Context, listing Listing, limit int, token string) page {
 	for {
 		request := c.list(listing, "PartialObjectMetadataList").Param("limit", strconv.Itoa(limit))
 		if token != "" {
@@ -106,7 +106,7 @@ func (c *Client) boundedPage(ctx context.Context, listing Listing, limit int, to
 	}
 }
 
-func (c *Client) list(listing Listing, metadataKind string) *rest.Request {
+func (c *objectClient) list(listing Listing, metadataKind string) *rest.Request {
 	request := at(c.objects.Get(), listing.Resource, "")
 	if listing.LabelSelector != "" {
 		request.Param("labelSelector", listing.LabelSelector)

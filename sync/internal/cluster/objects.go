@@ -20,14 +20,14 @@ import (
 const impossibleName = "-"
 
 // GetObject reads one object.
-func (c *Client) GetObject(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
+func (c *objectClient) GetObject(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
 	var object unstructured.Unstructured
 	return &object, decode(at(c.objects.Get(), resource, namespace).Name(name).Do(ctx), &object.Object)
 }
 
 // PatchObject changes an object's metadata. Unlike an apply, it cannot bring
 // back an object that was just deleted.
-func (c *Client) PatchObject(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, patch MetadataPatch) error {
+func (c *objectClient) PatchObject(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, patch MetadataPatch) error {
 	body, err := patch.body()
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func (c *Client) PatchObject(ctx context.Context, resource schema.GroupVersionRe
 }
 
 // MayPatchObjects returns the refusal if crdsync has no right to patch a kind's objects.
-func (c *Client) MayPatchObjects(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
+func (c *objectClient) MayPatchObjects(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
 	err := at(c.objects.Patch(types.MergePatchType), resource, namespace).Name(impossibleName).
 		Param("dryRun", metav1.DryRunAll).Body([]byte("{}")).Do(ctx).Error()
 	if IsUnauthorized(err) {
@@ -47,7 +47,7 @@ func (c *Client) MayPatchObjects(ctx context.Context, resource schema.GroupVersi
 
 // Conflicts returns the fields that an apply of the object would take from
 // their managers, each as its manager's own version names it. It stores nothing.
-func (c *Client) Conflicts(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured) ([]string, error) {
+func (c *objectClient) Conflicts(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured) ([]string, error) {
 	body, err := json.Marshal(object.Object)
 	if err != nil {
 		return nil, err

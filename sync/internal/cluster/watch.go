@@ -24,7 +24,7 @@ type Watch struct {
 
 // Watch starts after a resourceVersion or, if that is empty, from now. A list
 // that begins after it returns leaves no gap.
-func (c *Client) Watch(ctx context.Context, listing Listing, resourceVersion string) (*Watch, error) {
+func (c *objectClient) Watch(ctx context.Context, listing Listing, resourceVersion string) (*Watch, error) {
 	// A server waits for its cache, which never fills behind a dead conversion webhook.
 	ctx, cancel := context.WithCancel(ctx)
 	defer time.AfterFunc(longestWatchStart, cancel).Stop()
