@@ -20,11 +20,11 @@ import (
 
 type props = apiextensions.JSONSchemaProps
 
-// How many of an enum's values a message lists.
+// shownValues is how many of an enum's values a message lists.
 const shownValues = 12
 
 // keyword is one OpenAPI constraint of a node. Each is validated by itself, so
-// that a violation is told in the schema's words: the server's would quote the value.
+// that a violation can be described from the schema. The server's message would quote the value.
 type keyword struct {
 	schema props
 	kind   field.ErrorType
@@ -48,7 +48,7 @@ func keywordsOf(s *Shape) []keyword {
 	number := func(bound *float64, schema props, rule string) {
 		add(bound != nil, schema, field.ErrorTypeInvalid, func() string { return "must be " + rule + " " + strconv.FormatFloat(*bound, 'f', -1, 64) })
 	}
-	add(len(s.Enum) > 0, props{Enum: s.Enum}, field.ErrorTypeNotSupported, func() string { return "must be one of " + spell(s.Enum) })
+	add(len(s.Enum) > 0, props{Enum: s.Enum}, field.ErrorTypeNotSupported, func() string { return "must be one of " + enumText(s.Enum) })
 	add(s.Pattern != "", props{Pattern: s.Pattern}, field.ErrorTypeInvalid, func() string { return "must match " + s.Pattern })
 	number(s.Minimum, props{Minimum: s.Minimum, ExclusiveMinimum: s.ExclusiveMinimum}, either(s.ExclusiveMinimum, "more than", "at least"))
 	number(s.Maximum, props{Maximum: s.Maximum, ExclusiveMaximum: s.ExclusiveMaximum}, either(s.ExclusiveMaximum, "less than", "at most"))
@@ -65,7 +65,7 @@ func keywordsOf(s *Shape) []keyword {
 	}
 	add(s.AdditionalProperties != nil && !s.AdditionalProperties.Allows && len(s.Properties) == 0,
 		props{AdditionalProperties: s.AdditionalProperties}, field.ErrorTypeForbidden, func() string { return "must have no keys" })
-	// Last, since it repeats the bounds: one that the format cannot hold makes every value invalid.
+	// The format comes last because it includes the bounds. A bound that the format cannot hold makes every value invalid.
 	add(s.Format != "", props{Type: s.Type, XIntOrString: s.XIntOrString, Format: s.Format, Minimum: s.Minimum, Maximum: s.Maximum},
 		field.ErrorTypeInvalid, func() string { return formatRule(s) })
 	return keywords
@@ -89,7 +89,7 @@ func either(first bool, a, b string) string {
 	return b
 }
 
-func spell(values []apiextensions.JSON) string {
+func enumText(values []apiextensions.JSON) string {
 	texts := make([]string, len(values))
 	for i, value := range values {
 		text, _ := json.Marshal(value) // It was decoded from JSON.
@@ -102,13 +102,13 @@ func (k keyword) equals(other keyword) bool {
 	return k.rule == other.rule && reflect.DeepEqual(k.schema, other.schema)
 }
 
-// test is a keyword, compiled at its first value.
-type test struct {
+// keywordValidator validates one keyword. It is compiled when it meets its first value.
+type keywordValidator struct {
 	keyword
 	onServer, onNewest func() *validate.SchemaValidator
 }
 
-func newTest(k keyword, server Server) *test {
+func newKeywordValidator(k keyword, server Server) *keywordValidator {
 	compile := func(server Server) func() *validate.SchemaValidator {
 		return sync.OnceValue(func() *validate.SchemaValidator {
 			var schema spec.Schema
@@ -118,7 +118,7 @@ func newTest(k keyword, server Server) *test {
 			return validate.NewSchemaValidator(&schema, nil, "", strfmt.Default)
 		})
 	}
-	t := &test{keyword: k, onServer: compile(server)}
+	t := &keywordValidator{keyword: k, onServer: compile(server)}
 	if k.schema.Format != "" {
 		t.onNewest = compile(newest)
 	}
@@ -126,7 +126,7 @@ func newTest(k keyword, server Server) *test {
 }
 
 // run returns the violation, or nil.
-func (t *test) run(at *Node) *Violation {
+func (t *keywordValidator) run(at *Node) *Violation {
 	now := !t.onServer().Validate(at.Value).IsValid()
 	if !now && (t.onNewest == nil || t.onNewest().Validate(at.Value).IsValid()) {
 		return nil

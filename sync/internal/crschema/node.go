@@ -13,7 +13,8 @@ import (
 // data, so they stay out of paths.
 const anyElement = "[*]"
 
-// Node is one value of an object, and where it is.
+// Node is one value of an object, and where it is. Several methods take another form of
+// the object, which is the same object after pruning or defaulting.
 type Node struct {
 	// Parent is nil for the object itself.
 	Parent *Node

@@ -13,7 +13,7 @@ func (v *Validator) Excuses(violation Violation, written, old Object) bool {
 	if violation.OnNewerServers {
 		return true
 	}
-	if violation.StopsEveryWrite || structural == nil || v.server.version.LessThan(ratchets) {
+	if violation.StopsEveryWrite || structural == nil || v.server.version.LessThan(hasRatcheting) {
 		return false
 	}
 	if violation.at == nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
 
-// A rule's number takes the place of its message, which every error about the
-// rule ends in. The rest of such an error can quote a value.
+// Each rule is compiled with its number as its message, which is how every error about it ends.
+// Only that number is read from the error, since the rest can quote a value.
 var ruleNumber = regexp.MustCompile(`rule#(\d+)$`)
 
 // rules are the CEL rules that a validator evaluates.
@@ -28,7 +28,7 @@ type rules struct {
 	validator *cel.Validator
 }
 
-// add numbers the rules of a node that known lacks, and returns them as they are to be compiled.
+// add numbers the rules that after has and known lacks, and returns them in the form to compile.
 func (r *rules) add(known, after *Shape) apiextensions.ValidationRules {
 	var added apiextensions.ValidationRules
 	for _, rule := range after.XValidations {

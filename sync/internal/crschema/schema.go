@@ -36,14 +36,14 @@ type Schema struct {
 
 type compiled struct {
 	shape *Shape
-	// structural is nil for a legacy schema that is not, and that the server only validates by.
+	// structural is nil for a legacy schema that is not structural. The server validates by such a schema, and does not prune.
 	structural                                                  *structuralschema.Structural
 	hasDefaults, hasEmbedded, hasMergeTypes, hasTransitionRules bool
 	err                                                         error
 }
 
 // Set hands out schemas. Versions that are the same get the same *Schema, so
-// that comparing two pointers shows that there is nothing to judge.
+// that comparing two pointers shows that there is nothing to check.
 type Set struct {
 	schemas []*Schema
 	changes map[[2]*Schema][]schemadiff.Change
@@ -65,7 +65,7 @@ func (set *Set) Versions(crd *crdspec.CRD) map[string]*Schema {
 	return byName
 }
 
-// Affects reports whether an object could fare worse under one schema than it did under another.
+// Affects reports whether the change from one schema to another could alter an object, or make it invalid.
 func (set *Set) Affects(before, after *Schema) bool {
 	scales := after.subresources.Scale != nil && !reflect.DeepEqual(before.subresources.Scale, after.subresources.Scale)
 	return scales || schemadiff.AffectsObjects(set.diff(before, after))
@@ -137,7 +137,7 @@ func (s *Schema) HasMergeTypes() bool {
 	return s.compiled().hasMergeTypes
 }
 
-// HasTransitionRules reports whether any CEL rule looks at a value's past.
+// HasTransitionRules reports whether any CEL rule refers to oldSelf.
 func (s *Schema) HasTransitionRules() bool {
 	return s.compiled().hasTransitionRules
 }
@@ -165,7 +165,7 @@ func (s *Schema) Defaulted(pruned Object) Object {
 	copied := s.copy(pruned)
 	defaulting.Default(copied, c.structural)
 	if c.hasEmbedded {
-		s.prune(copied) // An empty default in its metadata does not outlast this.
+		s.prune(copied) // The server drops an empty default in an embedded resource's metadata.
 	}
 	return copied
 }

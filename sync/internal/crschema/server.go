@@ -24,7 +24,7 @@ import (
 var (
 	knowsOptionalOldSelf  = version.MajorMinor(1, 29)
 	knowsSelectableFields = version.MajorMinor(1, 30)
-	ratchets              = version.MajorMinor(1, 30)
+	hasRatcheting         = version.MajorMinor(1, 30)
 	checksNumberFormats   = version.MajorMinor(1, 36)
 	// newest is later than every release that the linked libraries know.
 	newest = Server{version: version.MajorMinor(2, 0), compatible: version.MajorMinor(2, 0)}
@@ -84,7 +84,7 @@ func (s Server) UnknownField(crd *crdspec.CRD) string {
 }
 
 // CompileRules returns an error if a CEL rule that live lacks is newer than the
-// server. It stands in where the server cannot be asked. live may be nil.
+// server. It is for cases where no dry run is possible. live may be nil.
 func (s Server) CompileRules(live, next *crdspec.CRD) error {
 	accepted := sets.New[string]()
 	if live != nil {

@@ -40,41 +40,42 @@ func (v Violation) String() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", cmp.Or(v.Path, "the object"), v.Kind, v.Rule), ": ")
 }
 
-// Validator validates by what a schema demands beyond an earlier one.
+// Validator validates the constraints that a schema adds to an earlier one.
 type Validator struct {
 	schema *Schema
 	server Server
-	plan   func() *plan
+	checks func() *checks
 }
 
-type plan struct {
-	root  *demands
+// checks are all that a validator evaluates.
+type checks struct {
+	root  *constraints
 	rules *rules
-	// reshapes is true if the same object reads or compares differently under the two schemas.
-	reshapes bool
+	// readsDifferently is true if the same object reads or compares differently under the two schemas.
+	readsDifferently bool
 }
 
-// demands are the constraints to evaluate at one node, and below it.
-type demands struct {
+// constraints are what to evaluate at one node, and below it.
+type constraints struct {
 	checksType bool
 	required   []string
-	tests      []*test
-	fields     map[string]*demands
-	elements   *demands
+	keywords   []*keywordValidator
+	fields     map[string]*constraints
+	elements   *constraints
 }
 
-// NewValidator returns a validator for objects that were valid under since. If
-// since is nil, it evaluates the whole schema.
-func NewValidator(schema, since *Schema, server Server) *Validator {
+// NewValidator returns a validator for objects that were valid under previous. If
+// previous is nil, it evaluates the whole schema.
+func NewValidator(schema, previous *Schema, server Server) *Validator {
 	v := &Validator{schema: schema, server: server}
-	v.plan = sync.OnceValue(func() *plan {
+	v.checks = sync.OnceValue(func() *checks {
 		var before *Shape
-		if since != nil {
-			before = since.compiled().shape
+		if previous != nil {
+			before = previous.compiled().shape
 		}
-		p := &plan{rules: &rules{}}
+		p := &checks{rules: &rules{}}
 		var withRules props
-		p.root, withRules, p.reshapes = v.compare(before, schema.compiled().shape, p.rules)
+		p.root, withRules, p.readsDifferently = v.compare(before, schema.compiled().shape, p.rules)
 		p.rules.compile(&withRules)
 		return p
 	})
@@ -82,17 +83,17 @@ func NewValidator(schema, since *Schema, server Server) *Validator {
 }
 
 // compare returns what to evaluate, and the schema with only the CEL rules to
-// evaluate. A constraint that stays counts again if a value below it is reshaped.
-func (v *Validator) compare(before, after *Shape, rules *rules) (_ *demands, withRules props, reshapes bool) {
+// evaluate. An unchanged constraint is evaluated too if a value below it reads differently.
+func (v *Validator) compare(before, after *Shape, rules *rules) (_ *constraints, withRules props, readsDifferently bool) {
 	if before != nil && !readsAlike(before, after) {
 		before = nil
 	}
-	d := &demands{checksType: before == nil, fields: map[string]*demands{}}
-	withRules, reshapes = *after.JSONSchemaProps, before == nil
-	descend := func(was, is *Shape) (*demands, *props) {
-		below, childWithRules, childReshapes := v.compare(was, is, rules)
+	d := &constraints{checksType: before == nil, fields: map[string]*constraints{}}
+	withRules, readsDifferently = *after.JSONSchemaProps, before == nil
+	descend := func(was, is *Shape) (*constraints, *props) {
+		below, childWithRules, childReadsDifferently := v.compare(was, is, rules)
 		// A field that is new holds no value, unless it has a default or was kept as unknown.
-		reshapes = reshapes || childReshapes && (was != nil || is.Default != nil || ptr.Deref(after.XPreserveUnknownFields, false))
+		readsDifferently = readsDifferently || childReadsDifferently && (was != nil || is.Default != nil || ptr.Deref(after.XPreserveUnknownFields, false))
 		return below, &childWithRules
 	}
 	withRules.Properties = make(map[string]props, len(after.fields))
@@ -114,20 +115,20 @@ func (v *Validator) compare(before, after *Shape, rules *rules) (_ *demands, wit
 	}
 	if before != nil {
 		for name := range before.fields {
-			reshapes = reshapes || after.fields[name] == nil
+			readsDifferently = readsDifferently || after.fields[name] == nil
 		}
 	}
 
 	known := before
-	if reshapes {
+	if readsDifferently {
 		known = nil
 	}
 	v.addConstraints(d, known, after)
 	withRules.XValidations = rules.add(known, after)
-	if !d.checksType && len(d.required)+len(d.tests)+len(d.fields) == 0 && d.elements == nil {
+	if !d.checksType && len(d.required)+len(d.keywords)+len(d.fields) == 0 && d.elements == nil {
 		d = nil
 	}
-	return d, withRules, reshapes
+	return d, withRules, readsDifferently
 }
 
 // readsAlike reports whether two nodes give a value the same type, default and identity.
@@ -148,7 +149,7 @@ func setElements(parent, elements *props) {
 	}
 }
 
-func (v *Validator) addConstraints(d *demands, known, after *Shape) {
+func (v *Validator) addConstraints(d *constraints, known, after *Shape) {
 	for _, name := range after.Required {
 		if known == nil || !slices.Contains(known.Required, name) {
 			d.required = append(d.required, name)
@@ -157,21 +158,21 @@ func (v *Validator) addConstraints(d *demands, known, after *Shape) {
 	passed := keywordsOf(known)
 	for _, k := range keywordsOf(after) {
 		if !slices.ContainsFunc(passed, k.equals) {
-			d.tests = append(d.tests, newTest(k, v.server))
+			d.keywords = append(d.keywords, newKeywordValidator(k, v.server))
 		}
 	}
 }
 
-// Validate judges a write that turns old into written. It leaves out the server's
-// ratcheting, which excuses an invalid value only until someone edits near it.
+// Validate checks a write that turns old into written. It leaves out the server's
+// ratcheting, which lets an invalid value pass only until someone edits near it.
 func (v *Validator) Validate(ctx context.Context, written, old Object) []Violation {
-	p, structural := v.plan(), v.schema.compiled().structural
+	p, structural := v.checks(), v.schema.compiled().structural
 	violations := scaleViolations(written, v.schema.subresources.Scale)
 	p.root.evaluate(v.schema.Root(written), &violations)
 	if structural == nil || slices.ContainsFunc(violations, func(v Violation) bool { return v.Mistyped }) {
 		return violations
 	}
-	if p.reshapes {
+	if p.readsDifferently {
 		root := v.schema.compiled().shape
 		for _, err := range listtype.ValidateListSetsAndMaps(nil, structural, written) {
 			violations = append(violations, Violation{Path: schemaPath(err.Field, root), Kind: err.Type.String(), Rule: "must be unique in its list"})
@@ -185,7 +186,7 @@ func (v *Validator) Validate(ctx context.Context, written, old Object) []Violati
 	return append(violations, p.rules.evaluate(ctx, v.schema.compiled().shape, written, old)...)
 }
 
-func (d *demands) evaluate(at *Node, violations *[]Violation) {
+func (d *constraints) evaluate(at *Node, violations *[]Violation) {
 	if d == nil {
 		return
 	}
@@ -193,7 +194,7 @@ func (d *demands) evaluate(at *Node, violations *[]Violation) {
 		*violations = append(*violations, Violation{Path: at.Path(), Kind: field.ErrorTypeTypeInvalid.String(), Rule: typeRule(at.Shape), Mistyped: !isNull, at: at})
 		return
 	}
-	for _, t := range d.tests {
+	for _, t := range d.keywords {
 		if violation := t.run(at); violation != nil {
 			*violations = append(*violations, *violation)
 			break

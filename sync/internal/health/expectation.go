@@ -25,14 +25,16 @@ type Expectation struct {
 	withdrawn   []string
 	// subresources are like v1/status.
 	subresources []string
-	// schemas has the outline of each served version that OpenAPI has to show.
-	schemas map[string]outline
+	// schemas has the schema digest of each served version that OpenAPI has to show.
+	schemas map[string]schemaDigest
 
-	lacks         string
+	// missing is what the server did not show at the last look.
+	missing string
+	// refusedBefore is true once a condition has been seen to be False.
 	refusedBefore bool
 }
 
-// Created is the expectation of a CRD that has no earlier schema to linger.
+// Created is the expectation of a new CRD, for which the server cannot be using an earlier schema.
 func Created(crd *crdspec.CRD) *Expectation {
 	return &Expectation{
 		name:         crd.Name,
@@ -60,20 +62,20 @@ func subresourcesOf(crd *crdspec.CRD) []string {
 func Updated(live, next *crdspec.CRD) *Expectation {
 	e := Created(next)
 	e.withdrawn = crdspec.Withdrawn(live, next)
-	e.schemas = map[string]outline{}
+	e.schemas = map[string]schemaDigest{}
 	for _, version := range e.served {
 		// The server publishes no schema for a legacy CRD that is not structural.
 		if !next.Spec.PreserveUnknownFields {
-			e.schemas[version] = outlineOf(crdspec.Schema(next, version))
+			e.schemas[version] = digestOf(crdspec.Schema(next, version))
 		}
 	}
 	return e
 }
 
-// describes reports whether the expectation can still come true of the CRD.
+// describes reports whether the CRD still has the spec that is expected.
 func (e *Expectation) describes(crd *crdspec.CRD) bool {
 	for version, want := range e.schemas {
-		if outlineOf(crdspec.Schema(crd, version)) != want {
+		if digestOf(crdspec.Schema(crd, version)) != want {
 			return false
 		}
 	}
@@ -85,17 +87,17 @@ func storageHash(crd *crdspec.CRD) string {
 	return discovery.StorageVersionHash(crd.Spec.Group, crdspec.Storage(crd), crd.Spec.Names.Kind)
 }
 
-// outline digests the keywords of a schema that decide what a write keeps and
+// schemaDigest digests the keywords of a schema that decide what a write keeps and
 // accepts, and that every release of the API server publishes unaltered.
-type outline [sha256.Size]byte
+type schemaDigest [sha256.Size]byte
 
-func outlineOf(schema *apiextensionsv1.JSONSchemaProps) outline {
+func digestOf(schema *apiextensionsv1.JSONSchemaProps) schemaDigest {
 	h := sha256.New()
-	writeOutline(h, schema, true)
-	return outline(h.Sum(nil))
+	writeKeywords(h, schema, true)
+	return schemaDigest(h.Sum(nil))
 }
 
-func writeOutline(w io.Writer, s *apiextensionsv1.JSONSchemaProps, isResource bool) {
+func writeKeywords(w io.Writer, s *apiextensionsv1.JSONSchemaProps, isResource bool) {
 	isResource = isResource || s.XEmbeddedResource
 	fmt.Fprintf(w, "{%s %t %t %q", s.Type, s.Nullable, ptr.Deref(s.XPreserveUnknownFields, false), s.Pattern)
 	for _, bound := range []*int64{s.MinLength, s.MaxLength, s.MinItems, s.MaxItems, s.MinProperties, s.MaxProperties} {
@@ -110,7 +112,7 @@ func writeOutline(w io.Writer, s *apiextensionsv1.JSONSchemaProps, isResource bo
 	for _, validation := range s.XValidations {
 		fmt.Fprintf(w, " %q", validation.Rule)
 	}
-	// The server adds its own account of apiVersion, kind and metadata.
+	// The server adds its own schemas for apiVersion, kind and metadata.
 	for _, name := range s.Required {
 		if !isResource || !crdspec.IsMetaField(name) {
 			fmt.Fprintf(w, " !%q", name)
@@ -119,14 +121,14 @@ func writeOutline(w io.Writer, s *apiextensionsv1.JSONSchemaProps, isResource bo
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		if property := s.Properties[name]; !isResource || !crdspec.IsMetaField(name) {
 			fmt.Fprintf(w, " %q", name)
-			writeOutline(w, &property, false)
+			writeKeywords(w, &property, false)
 		}
 	}
 	if s.Items != nil && s.Items.Schema != nil {
-		writeOutline(w, s.Items.Schema, false)
+		writeKeywords(w, s.Items.Schema, false)
 	}
 	if s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil {
-		writeOutline(w, s.AdditionalProperties.Schema, false)
+		writeKeywords(w, s.AdditionalProperties.Schema, false)
 	}
 	fmt.Fprint(w, "}")
 }

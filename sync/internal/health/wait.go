@@ -19,7 +19,7 @@ import (
 const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = 500 * time.Millisecond
-	// Reading a CRD is dear, so its conditions are consulted only once it is late.
+	// Reading a whole CRD is costly, so its conditions are read only once it is late.
 	diagnosePause = 3 * time.Second
 )
 
@@ -31,18 +31,18 @@ func Wait(ctx context.Context, client *cluster.Client, crds []*Expectation, prog
 	pending := slices.SortedStableFunc(slices.Values(crds), func(a, b *Expectation) int { return crdspec.CompareGroups(a.name, b.name) })
 	diagnosed := time.Now()
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
-		r := round{client: client, began: time.Now()}
-		// All are needed, so there is no use in asking past the first that is late.
+		s := snapshot{client: client, began: time.Now()}
+		// Every CRD has to become usable, so a poll stops at the first that is not.
 		for ; len(pending) > 0; pending = pending[1:] {
-			lacks, err := r.lacks(ctx, pending[0])
+			missing, err := s.missing(ctx, pending[0])
 			if ctx.Err() != nil {
 				return timedOut(ctx, pending)
 			}
 			// An API server that is restarting or busy is worth waiting for.
 			if err != nil {
-				lacks = err.Error()
+				missing = err.Error()
 			}
-			if pending[0].lacks = lacks; lacks != "" {
+			if pending[0].missing = missing; missing != "" {
 				break
 			}
 		}
@@ -65,10 +65,10 @@ func Wait(ctx context.Context, client *cluster.Client, crds []*Expectation, prog
 }
 
 func timedOut(ctx context.Context, pending []*Expectation) error {
-	if pending[0].lacks == "" {
+	if pending[0].missing == "" {
 		return context.Cause(ctx)
 	}
-	return fmt.Errorf("%s is not usable yet, as %s: %w", pending[0].name, pending[0].lacks, context.Cause(ctx))
+	return fmt.Errorf("%s is not usable yet, as %s: %w", pending[0].name, pending[0].missing, context.Cause(ctx))
 }
 
 // diagnose returns an error if waiting longer cannot help.
@@ -76,7 +76,7 @@ func diagnose(ctx context.Context, client *cluster.Client, e *Expectation) error
 	crd, err := client.Get(ctx, e.name)
 	switch {
 	case err != nil:
-		return nil // The wait outlasts a failed read.
+		return nil // A failed read is no reason to stop waiting.
 	case crd == nil || crd.DeletionTimestamp != nil:
 		return errors.New("it was deleted before it became usable; sync again")
 	case !e.describes(crd):

@@ -19,11 +19,11 @@ const (
 )
 
 // mergeConversion returns the conversion that the CRD will have, and the part
-// of it that crdsync applies. What an operator or a CA injector set is theirs
-// for as long as the CRD has a webhook.
+// of it that crdsync applies. The fields that an operator or a CA injector set
+// stay with that manager for as long as the CRD has a webhook.
 func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiextensionsv1.CustomResourceConversion, map[string]any, error) {
 	if !crdspec.HasWebhook(live) && !crdspec.HasWebhook(rendered) {
-		// Unowned, so that an operator can set a webhook without a conflict.
+		// crdsync applies no conversion, so that an operator can set a webhook without a conflict.
 		return rendered.Spec.Conversion, nil, nil
 	}
 	next, err := flatten(rendered.Spec.Conversion)
@@ -34,9 +34,9 @@ func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiexten
 	if err != nil {
 		return nil, nil, err
 	}
-	theirs := leaves{}
+	theirs := flatFields{}
 	for path, value := range current {
-		if crdspec.HasWebhook(live) && managers.operatorOwns(dotted("spec.conversion."+path)) {
+		if crdspec.HasWebhook(live) && managers.operatorOwns(parsePath("spec.conversion."+path)) {
 			theirs[path] = value
 		}
 	}
@@ -49,16 +49,16 @@ func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiexten
 		maps.Copy(next, theirs)
 		keepOneAddress(next, theirs)
 	case theirs[strategyPath] != nil:
-		next = current
+		next = current // An operator set up the webhook at run time, so it stays.
 	default:
-		theirs = nil
+		theirs = nil // The webhook goes, and an injected CA goes with it.
 	}
-	return split(next, theirs)
+	return splitConversion(next, theirs)
 }
 
 // keepOneAddress settles a clash between the render's kind of address and the
 // operator's: a webhook has a URL or a Service, never both.
-func keepOneAddress(next, theirs leaves) {
+func keepOneAddress(next, theirs flatFields) {
 	if theirs[servicePath+"name"] != nil {
 		delete(next, urlPath)
 	}
@@ -67,7 +67,8 @@ func keepOneAddress(next, theirs leaves) {
 	}
 }
 
-func split(next, theirs leaves) (*apiextensionsv1.CustomResourceConversion, map[string]any, error) {
+// splitConversion returns the whole conversion, and the fields of it that no operator owns.
+func splitConversion(next, theirs flatFields) (*apiextensionsv1.CustomResourceConversion, map[string]any, error) {
 	whole, err := next.nest()
 	if err != nil {
 		return nil, nil, err

@@ -35,10 +35,10 @@ func (f fieldsByManager) entries() []metav1.ManagedFieldsEntry {
 		}
 		fields := fieldpath.NewSet()
 		for _, path := range f[manager] {
-			if strings.HasPrefix(path, "metadata.") {
-				fields.Insert(fieldPath(strings.SplitN(path, ".", 3)...))
+			if parts := strings.SplitN(path, ".", 3); parts[0] == "metadata" && len(parts) == 3 {
+				fields.Insert(metadataPath(parts[1], parts[2]))
 			} else {
-				fields.Insert(dotted(path))
+				fields.Insert(parsePath(path))
 			}
 		}
 		entries = append(entries, must(managed.WithFields(entry, fields)))

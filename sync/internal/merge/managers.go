@@ -17,8 +17,8 @@ import (
 type managers struct {
 	ours   *fieldpath.Set
 	others []entry
-	// installers go by any name. They are told from operators and CA injectors
-	// by owning the group, the names or the versions.
+	// installers are the managers that own the group, the names or the versions, whatever they
+	// are called. Every other manager, such as a CA injector, counts as an operator.
 	installers sets.Set[string]
 }
 
@@ -28,7 +28,7 @@ type entry struct {
 }
 
 var installerFields = []fieldpath.Path{
-	dotted("spec.group"), dotted("spec.versions"), dotted("spec.names.kind"), dotted("spec.names.plural"),
+	parsePath("spec.group"), parsePath("spec.versions"), parsePath("spec.names.kind"), parsePath("spec.names.plural"),
 }
 
 func readManagers(managedFields []metav1.ManagedFieldsEntry) (*managers, error) {
@@ -70,27 +70,27 @@ func (m *managers) operatorOwns(path fieldpath.Path) bool {
 	return slices.ContainsFunc(m.others, func(e entry) bool { return !m.installers.Has(e.Manager) && e.fields.Has(path) })
 }
 
-// takeOver returns managedFields in which crdsync alone owns the fields that
-// have to go, and in which, at adoption, installers keep only their ownership
-// marks. It returns nil if the apply does all that by itself.
-func (m *managers) takeOver(going *fieldpath.Set, adopting bool) ([]metav1.ManagedFieldsEntry, error) {
+// takeOver returns managedFields in which crdsync alone owns the fields to remove, so that
+// its next apply removes them. At adoption, installers keep only the labels and annotations
+// that they track the CRD by. It returns nil if the apply needs no such preparation.
+func (m *managers) takeOver(removed *fieldpath.Set, adopting bool) ([]metav1.ManagedFieldsEntry, error) {
 	needed := adopting && m.installers.Len() > 0
-	going.Iterate(func(path fieldpath.Path) { needed = needed || !m.onlyWeOwn(path) })
+	removed.Iterate(func(path fieldpath.Path) { needed = needed || !m.onlyWeOwn(path) })
 	if !needed {
 		return nil, nil
 	}
 
-	// A manager that is left owning an empty webhook would keep it alive.
-	released := going
-	if going.Has(dotted("spec.conversion.webhook.conversionReviewVersions")) {
-		released = going.Union(fieldpath.NewSet(dotted("spec.conversion.webhook")))
+	// If another manager still owned the empty webhook struct, the server would keep that.
+	released := removed
+	if removed.Has(parsePath("spec.conversion.webhook.conversionReviewVersions")) {
+		released = removed.Union(fieldpath.NewSet(parsePath("spec.conversion.webhook")))
 	}
-	// The group never goes. Owning it keeps our entry from being dropped as empty.
+	// The server drops an entry that owns nothing, so crdsync's always owns the group.
 	ours, err := managed.WithFields(metav1.ManagedFieldsEntry{
 		Manager:    inventory.FieldManager,
 		Operation:  metav1.ManagedFieldsOperationApply,
 		APIVersion: apiextensionsv1.SchemeGroupVersion.String(),
-	}, m.ours.Union(going).Union(fieldpath.NewSet(dotted("spec.group"))))
+	}, m.ours.Union(removed).Union(fieldpath.NewSet(parsePath("spec.group"))))
 	if err != nil {
 		return nil, err
 	}
@@ -116,9 +116,9 @@ func (m *managers) takeOver(going *fieldpath.Set, adopting bool) ([]metav1.Manag
 // with the CRD.
 func withoutInstalled(fields *fieldpath.Set) *fieldpath.Set {
 	kept := fieldpath.NewSet()
-	fields.RecursiveDifference(fieldpath.NewSet(dotted("spec"))).Iterate(func(path fieldpath.Path) {
+	fields.RecursiveDifference(fieldpath.NewSet(parsePath("spec"))).Iterate(func(path fieldpath.Path) {
 		_, key, isKey := metadataKey(path)
-		isMap := path.Equals(dotted("metadata.labels")) || path.Equals(dotted("metadata.annotations"))
+		isMap := path.Equals(parsePath("metadata.labels")) || path.Equals(parsePath("metadata.annotations"))
 		if !isMap && (!isKey || survivesAdoption(key)) {
 			kept.Insert(path.Copy())
 		}
@@ -140,7 +140,7 @@ func Installers(crd metav1.Object) []string {
 // that crdsync applied.
 func VersionsRewritten(crd metav1.Object) bool {
 	m, err := readManagers(crd.GetManagedFields())
-	return err != nil || !m.ours.Has(dotted("spec.versions"))
+	return err != nil || !m.ours.Has(parsePath("spec.versions"))
 }
 
 // HasWebhook reports, from a CRD's metadata alone, whether it has a conversion webhook.

@@ -15,8 +15,8 @@ import (
 	"github.com/crdsync/crdsync/inventory"
 )
 
-// An apply with a resourceVersion creates an object that is missing, and
-// conflicts with one that exists at another. No CRD is ever at this one.
+// An apply with a resourceVersion creates a missing object, and conflicts with an object
+// that has another resourceVersion. No CRD ever has this one, so such an apply can only create.
 const absentResourceVersion = "1"
 
 // Write is the change from a live CRD to a rendered one.
@@ -33,7 +33,8 @@ type Write struct {
 
 	metadata   appliedMetadata
 	conversion map[string]any
-	unowned    bool
+	// unowned is true if crdsync does not yet own every label and annotation that it applies.
+	unowned bool
 }
 
 // New merges a decoded, rendered CRD with the live one. adopting says that no
@@ -54,18 +55,18 @@ func New(rendered, live *crdspec.CRD, owner inventory.Owner, adopting bool) (*Wr
 		return nil, err
 	}
 	w.metadata = metadataToApply(rendered, base, managers, owner, adopting)
-	dropped := w.metadata.overlay(next, managers, adopting)
+	dropped := w.metadata.applyTo(next, managers, adopting)
 	w.SpecChanges = live == nil || !crdspec.SameSpec(live, next)
 	if live == nil {
 		return w, nil
 	}
 	w.unowned = !w.metadata.ownedBy(managers.ours)
 
-	leftovers, err := specLeftovers(live, next)
+	removed, err := removedSpecFields(live, next)
 	if err != nil {
 		return nil, err
 	}
-	w.Takeover, err = managers.takeOver(leftovers.Union(dropped), adopting)
+	w.Takeover, err = managers.takeOver(removed.Union(dropped), adopting)
 	return w, err
 }
 
@@ -124,8 +125,8 @@ func (w *Write) DryRunBody() (types.PatchType, []byte, error) {
 	return types.JSONPatchType, body, err
 }
 
-// specLeftovers returns the fields of the live spec that the next one lacks.
-func specLeftovers(live, next *crdspec.CRD) (*fieldpath.Set, error) {
+// removedSpecFields returns the fields of the live spec that the next one lacks.
+func removedSpecFields(live, next *crdspec.CRD) (*fieldpath.Set, error) {
 	// The list of versions is one atomic field, which every apply replaces whole.
 	was, is := live.Spec, next.Spec
 	was.Versions, is.Versions = nil, nil
@@ -137,11 +138,11 @@ func specLeftovers(live, next *crdspec.CRD) (*fieldpath.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	leftovers := fieldpath.NewSet()
+	removed := fieldpath.NewSet()
 	for path := range before {
 		if _, stays := after[path]; !stays {
-			leftovers.Insert(dotted("spec." + path))
+			removed.Insert(parsePath("spec." + path))
 		}
 	}
-	return leftovers, nil
+	return removed, nil
 }

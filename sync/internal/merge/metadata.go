@@ -30,6 +30,7 @@ func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inve
 		applied := map[string]string{}
 		for key, value := range wanted {
 			_, isPresent := present[key]
+			// A render does not replace a key by which Helm, Flux or Argo CD tracks the live CRD.
 			if theirs := isPresent && marks.IsOwnership(key) && !managers.onlyWeOwn(metadataPath(kind, key)); !theirs {
 				applied[key] = value
 			}
@@ -47,6 +48,7 @@ func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inve
 	m.annotations[inventory.OwnerAnnotation] = owner.ID()
 	maps.Copy(m.annotations, marks.KeepFromNeighbours(live.Annotations, rendered.Annotations))
 
+	// A render cannot undo an opt-out of pruning, and crdsync never removes the one that it set.
 	if marks.PruneDisabled(live.Annotations) && !marks.PruneDisabled(m.annotations) {
 		delete(m.annotations, marks.Prune)
 	}
@@ -57,9 +59,9 @@ func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inve
 	return m
 }
 
-// overlay turns the live labels and annotations of next into those after the
-// apply, and returns the ones that go.
-func (m appliedMetadata) overlay(next *crdspec.CRD, managers *managers, adopting bool) *fieldpath.Set {
+// applyTo changes the labels and annotations of next as the apply will, and
+// returns the paths of those that it removes.
+func (m appliedMetadata) applyTo(next *crdspec.CRD, managers *managers, adopting bool) *fieldpath.Set {
 	dropped := fieldpath.NewSet()
 	merge := func(kind string, live, applied map[string]string) map[string]string {
 		merged := maps.Clone(applied)
@@ -108,8 +110,8 @@ func OnlyWeSet(crd metav1.Object, key string) bool {
 }
 
 // Fingerprint digests the labels and annotations that crdsync owns on a CRD.
-// Whoever changes or removes one takes it out of that set, so the digest shows
-// drift, and is blind to what others add.
+// Whoever changes or removes one takes it out of that set, so the digest changes
+// with drift. It does not change when others add their own.
 func Fingerprint(crd metav1.Object) string {
 	m, err := readManagers(slices.DeleteFunc(slices.Clone(crd.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return !isOurs(e) }))
 	if err != nil {
@@ -128,7 +130,7 @@ func Fingerprint(crd metav1.Object) string {
 }
 
 func metadataPath(kind, key string) fieldpath.Path {
-	return fieldPath("metadata", kind, key)
+	return fieldpath.MakePathOrDie("metadata", kind, key)
 }
 
 // metadataKey is the inverse of metadataPath.

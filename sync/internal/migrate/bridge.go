@@ -11,18 +11,18 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// NeedsBridge reports whether the live CRD has to change before objects are
-// rewritten: it cannot store them as the next one will, or take them whole.
+// NeedsBridge reports whether the live CRD has to change before objects are rewritten,
+// because it cannot store them in the next storage version, or not with all their values.
 func NeedsBridge(live, next *crdspec.CRD) bool {
 	storage := crdspec.Storage(next)
-	// Backwards: an object from a former version may fit the next schema, and not the live one.
+	// This compares from next to live, since an object from a former version may fit only the next schema.
 	widens := schemadiff.AffectsObjects(schemadiff.Versions(next, storage, live, storage))
 	return crdspec.Storage(live) != storage || widens && len(live.Status.StoredVersions) > 1 ||
 		!crdspec.Serves(live, storage) || crdspec.Version(live, scan.Successor(next)) == nil
 }
 
-// Bridge returns the CRD that stands while objects are rewritten: the live versions as
-// they are, with the next CRD's storage version and new versions. Those also keep
+// Bridge returns the temporary CRD that is in effect while objects are rewritten. It has the live
+// versions as they are, plus the next CRD's storage version and new versions. Those also keep
 // whatever a live version accepts, so that no write is acknowledged and then dropped.
 func (r Route) Bridge(live, next *crdspec.CRD) *crdspec.CRD {
 	bridge := *next
@@ -30,7 +30,8 @@ func (r Route) Bridge(live, next *crdspec.CRD) *crdspec.CRD {
 		bridge.Spec.Conversion = live.Spec.Conversion
 	}
 	if live.Spec.PreserveUnknownFields {
-		// The next CRD's defaults may rule that setting out, so the schemas take its place.
+		// The server refuses that setting together with defaults, which the next CRD may have.
+		// Schemas that keep every field have the same effect.
 		live = live.DeepCopy()
 		for i := range live.Spec.Versions {
 			live.Spec.Versions[i].Schema, live.Spec.Versions[i].SelectableFields = anyObject(), nil

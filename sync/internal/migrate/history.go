@@ -38,7 +38,7 @@ type attempt struct {
 	stored sets.Set[types.UID]
 }
 
-// begin fails as the last try did, while its pause lasts.
+// begin returns the attempt for a CRD's generation. During a pause it returns the last failure instead.
 func (h *History) begin(crd *crdspec.CRD) (*attempt, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -15,55 +15,55 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// owners moves managedFields entries off the versions that the next CRD lacks.
+// entryMover moves managedFields entries off the versions that the next CRD lacks.
 // One such entry makes every server-side apply to its object fail.
-type owners struct {
+type entryMover struct {
 	next      *crdspec.CRD
 	successor string
 	// renames is nil without a webhook, since a field then has the same path in every version.
 	renames *renames
 }
 
-func newOwners(m *Migration, schemas map[string]*crschema.Schema, limiter *rate.Limiter) *owners {
-	o := &owners{next: m.Next, successor: scan.Successor(m.Next)}
+func newEntryMover(m *Migration, schemas map[string]*crschema.Schema, limiter *rate.Limiter) *entryMover {
+	mover := &entryMover{next: m.Next, successor: scan.Successor(m.Next)}
 	if crdspec.HasWebhook(m.Live) {
-		o.renames = newRenames(m.Client, crdspec.GroupResource(m.Live.Name).WithVersion(o.successor), schemas[o.successor], limiter)
+		mover.renames = newRenames(m.Client, crdspec.GroupResource(m.Live.Name).WithVersion(mover.successor), schemas[mover.successor], limiter)
 	}
-	return o
+	return mover
 }
 
-func (o *owners) isRemoved(entry metav1.ManagedFieldsEntry) bool {
-	return crdspec.Version(o.next, path.Base(entry.APIVersion)) == nil
+func (mover *entryMover) isRemoved(entry metav1.ManagedFieldsEntry) bool {
+	return crdspec.Version(mover.next, path.Base(entry.APIVersion)) == nil
 }
 
-func (o *owners) nameRemovedVersion(object *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), o.isRemoved)
+func (mover *entryMover) hasRemovedVersion(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), mover.isRemoved)
 }
 
 // retarget returns the object's managedFields without a removed version, or nil if they name none.
-func (o *owners) retarget(ctx context.Context, object *unstructured.Unstructured) (result []metav1.ManagedFieldsEntry, err error) {
+func (mover *entryMover) retarget(ctx context.Context, object *unstructured.Unstructured) (result []metav1.ManagedFieldsEntry, err error) {
 	entries := object.GetManagedFields()
-	if !slices.ContainsFunc(entries, o.isRemoved) {
+	if !slices.ContainsFunc(entries, mover.isRemoved) {
 		return nil, nil
 	}
-	if o.renames != nil {
-		if entries, err = o.renames.translate(ctx, object, entries, o.isRemoved); err != nil {
+	if mover.renames != nil {
+		if entries, err = mover.renames.translate(ctx, object, entries, mover.isRemoved); err != nil {
 			return nil, err
 		}
 	}
 	for _, entry := range entries {
-		if o.isRemoved(entry) {
-			entry.APIVersion = o.next.Spec.Group + "/" + o.successor
+		if mover.isRemoved(entry) {
+			entry.APIVersion = mover.next.Spec.Group + "/" + mover.successor
 		}
 		// The server keeps only one of two entries with the same key.
-		twin := slices.IndexFunc(result, func(e metav1.ManagedFieldsEntry) bool {
+		duplicate := slices.IndexFunc(result, func(e metav1.ManagedFieldsEntry) bool {
 			return e.Manager == entry.Manager && e.Operation == entry.Operation && e.Subresource == entry.Subresource && e.APIVersion == entry.APIVersion
 		})
-		if twin < 0 {
+		if duplicate < 0 {
 			result = append(result, entry)
 			continue
 		}
-		if result[twin], err = union(result[twin], entry); err != nil {
+		if result[duplicate], err = union(result[duplicate], entry); err != nil {
 			return nil, err
 		}
 	}

@@ -15,15 +15,15 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// ErrChanged means that the CRD changed under the migration, which therefore proves nothing.
+// ErrChanged means that the CRD changed during the migration, so objects may still be in an old version.
 var ErrChanged = errors.New("the CRD changed during the migration, so nothing was trimmed")
 
-// Migration clears the way from a live CRD, which already stores and serves the
-// final storage version, to a CRD without some of its versions.
+// Migration prepares the objects for a next CRD that lacks some of the live versions.
+// The live CRD must already store and serve the final storage version.
 type Migration struct {
 	Client     *cluster.Client
 	Live, Next *crdspec.CRD
-	// Route has no stranded versions if only managedFields are in the way.
+	// Route has no stranded versions if only managedFields have to change.
 	Route Route
 	// MayRewrite is false if the migration has to stop at the first object.
 	MayRewrite bool
@@ -34,7 +34,7 @@ type Migration struct {
 	Progress func(objects int)
 }
 
-// Run writes each object that is in the way, once. It can be stopped at any
+// Run writes each object that depends on a removed version, once. It can be stopped at any
 // point, and begins again from what the cluster holds.
 func (m *Migration) Run(ctx context.Context) error {
 	attempt, err := m.History.begin(m.Live)

@@ -23,9 +23,9 @@ import (
 // renames translates the paths in a managedFields entry to another version, where
 // a webhook gives fields other names.
 //
-// Only the server can ask the webhook. So a value is changed in a dry run of an apply,
-// and the conflict names the path that a manager owns it by. What one object has
-// shown serves for all the others.
+// Only the server can call the webhook. So a probe changes one value in a dry run of an apply,
+// and the conflict names the old path under which a manager owns that value. A rename that
+// one object has shown is used for all the others.
 type renames struct {
 	client   *cluster.Client
 	resource schema.GroupVersionResource
@@ -34,8 +34,8 @@ type renames struct {
 
 	mu    sync.Mutex
 	known []rename
-	// asked has the questions that the server had no answer to.
-	asked sets.Set[string]
+	// probed has the pairs of an old path and a new one that were tried, so that none is tried twice.
+	probed sets.Set[string]
 }
 
 // rename says that the fields under one path are under another in the new version.
@@ -45,15 +45,15 @@ type rename struct {
 }
 
 func newRenames(client *cluster.Client, resource schema.GroupVersionResource, schema *crschema.Schema, limiter *rate.Limiter) *renames {
-	return &renames{client: client, resource: resource, schema: schema, limiter: limiter, asked: sets.New[string]()}
+	return &renames{client: client, resource: resource, schema: schema, limiter: limiter, probed: sets.New[string]()}
 }
 
-// place is a path, taken apart. A rename changes the names of fields, and leaves the keys of list items.
-type place struct {
+// splitPath is a path as its field names and the keys of its list items. A rename changes only the names.
+type splitPath struct {
 	names, keys string
 }
 
-func placeOf(path fieldpath.Path) (p place) {
+func splitPathOf(path fieldpath.Path) (p splitPath) {
 	for _, element := range path {
 		if element.FieldName != nil {
 			p.names += *element.FieldName + "\x00"
@@ -64,43 +64,43 @@ func placeOf(path fieldpath.Path) (p place) {
 	return p
 }
 
-// translation is one object's entries on their way to the new version.
+// translation is the state of translating one object's entries to the new version.
 type translation struct {
 	object *unstructured.Unstructured
-	// values are the places of the object that a manager can own.
-	values  map[place]*crschema.Node
+	// values are the parts of the object that a manager can own.
+	values  map[splitPath]*crschema.Node
 	entries []*movingEntry
 }
 
 type movingEntry struct {
 	metav1.ManagedFieldsEntry
 	fields *fieldpath.Set
-	// orphans are the paths of a retired entry that the new version has no value at.
-	orphans []fieldpath.Path
+	// unmatched are the paths of an entry in a removed version at which the new version has no value.
+	unmatched []fieldpath.Path
 }
 
 func (r *renames) translate(ctx context.Context, object *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry,
-	isRetired func(metav1.ManagedFieldsEntry) bool,
+	isRemoved func(metav1.ManagedFieldsEntry) bool,
 ) (_ []metav1.ManagedFieldsEntry, err error) {
 	if object.GetAPIVersion() != r.resource.GroupVersion().String() {
 		if object, err = r.client.GetObject(ctx, r.resource, object.GetNamespace(), object.GetName()); err != nil {
 			return nil, err
 		}
 	}
-	t, err := r.newTranslation(object, entries, isRetired)
+	t, err := r.newTranslation(object, entries, isRemoved)
 	if err != nil {
 		return nil, err
 	}
-	// One object at a time asks, so that the others find the answer.
+	// Only one object probes at a time, so that the others can use its result.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t.follow(r.known)
+	t.applyRenames(r.known)
 	for _, value := range t.leaves() {
-		if err := r.ask(ctx, t, value); err != nil {
+		if err := r.probe(ctx, t, value); err != nil {
 			return nil, err
 		}
 	}
-	t.adoptUnowned(r.schema)
+	t.assignUnowned(r.schema)
 
 	translated := make([]metav1.ManagedFieldsEntry, len(entries))
 	for i, entry := range t.entries {
@@ -111,11 +111,11 @@ func (r *renames) translate(ctx context.Context, object *unstructured.Unstructur
 	return translated, nil
 }
 
-func (r *renames) newTranslation(object *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry, isRetired func(metav1.ManagedFieldsEntry) bool) (*translation, error) {
-	t := &translation{object: object, values: map[place]*crschema.Node{}}
+func (r *renames) newTranslation(object *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry, isRemoved func(metav1.ManagedFieldsEntry) bool) (*translation, error) {
+	t := &translation{object: object, values: map[splitPath]*crschema.Node{}}
 	r.schema.Root(object.Object).Walk(func(value *crschema.Node) bool {
 		path, _ := value.FieldPath()
-		t.values[placeOf(path)] = value
+		t.values[splitPathOf(path)] = value
 		return !value.Shape.IsAtomic(value.Value)
 	})
 	for _, entry := range entries {
@@ -125,8 +125,8 @@ func (r *renames) newTranslation(object *unstructured.Unstructured, entries []me
 		}
 		moving := &movingEntry{ManagedFieldsEntry: entry, fields: fields}
 		fields.Iterate(func(path fieldpath.Path) {
-			if isRetired(entry) && path[0].String() != ".metadata" && t.values[placeOf(path)] == nil {
-				moving.orphans = append(moving.orphans, path.Copy())
+			if isRemoved(entry) && path[0].String() != ".metadata" && t.values[splitPathOf(path)] == nil {
+				moving.unmatched = append(moving.unmatched, path.Copy())
 			}
 		})
 		t.entries = append(t.entries, moving)
@@ -134,16 +134,16 @@ func (r *renames) newTranslation(object *unstructured.Unstructured, entries []me
 	return t, nil
 }
 
-// follow moves each orphan that a known rename leads to a value.
-func (t *translation) follow(known []rename) {
+// applyRenames translates each unmatched path that a known rename leads to a value.
+func (t *translation) applyRenames(known []rename) {
 	for _, entry := range t.entries {
-		entry.orphans = slices.DeleteFunc(entry.orphans, func(orphan fieldpath.Path) bool {
-			from := placeOf(orphan)
+		entry.unmatched = slices.DeleteFunc(entry.unmatched, func(oldPath fieldpath.Path) bool {
+			from := splitPathOf(oldPath)
 			for _, r := range known {
 				rest, matches := strings.CutPrefix(from.names, r.from)
-				if value := t.values[place{r.to + rest, from.keys}]; matches && r.apiVersion == entry.APIVersion && value != nil {
+				if value := t.values[splitPath{r.to + rest, from.keys}]; matches && r.apiVersion == entry.APIVersion && value != nil {
 					path, _ := value.FieldPath()
-					entry.fields = entry.fields.Difference(fieldpath.NewSet(orphan)).Union(fieldpath.NewSet(path))
+					entry.fields = entry.fields.Difference(fieldpath.NewSet(oldPath)).Union(fieldpath.NewSet(path))
 					return true
 				}
 			}
@@ -155,7 +155,7 @@ func (t *translation) follow(known []rename) {
 // leaves returns the values that are owned as a whole, those that nobody owns first.
 func (t *translation) leaves() []*crschema.Node {
 	var unowned, owned []*crschema.Node
-	for _, p := range slices.SortedFunc(maps.Keys(t.values), func(a, b place) int { return strings.Compare(a.names+a.keys, b.names+b.keys) }) {
+	for _, p := range slices.SortedFunc(maps.Keys(t.values), func(a, b splitPath) int { return strings.Compare(a.names+a.keys, b.names+b.keys) }) {
 		switch value := t.values[p]; {
 		case !value.Shape.IsAtomic(value.Value):
 		case t.isOwned(value):
@@ -172,15 +172,15 @@ func (t *translation) isOwned(value *crschema.Node) bool {
 	return slices.ContainsFunc(t.entries, func(entry *movingEntry) bool { return entry.fields.Has(path) })
 }
 
-// ask finds out whether a value is what one of the orphans became.
-func (r *renames) ask(ctx context.Context, t *translation, value *crschema.Node) error {
-	var questions []string
+// probe finds out whether one of the unmatched paths is the old name of a value.
+func (r *renames) probe(ctx context.Context, t *translation, value *crschema.Node) error {
+	var pairs []string
 	for _, entry := range t.entries {
-		for _, orphan := range entry.orphans {
-			questions = append(questions, entry.APIVersion+placeOf(orphan).names+value.Path())
+		for _, oldPath := range entry.unmatched {
+			pairs = append(pairs, entry.APIVersion+splitPathOf(oldPath).names+value.Path())
 		}
 	}
-	if r.asked.HasAll(questions...) {
+	if r.probed.HasAll(pairs...) {
 		return nil
 	}
 	if err := r.limiter.Wait(ctx); err != nil {
@@ -190,20 +190,20 @@ func (r *renames) ask(ctx context.Context, t *translation, value *crschema.Node)
 	changed.SetManagedFields(nil)
 	value.SetIn(changed.Object, anotherValue(value.Value))
 	conflicts, err := r.client.Conflicts(ctx, r.resource, changed)
-	// The object has changed since it was read. Any other refusal is about the made-up value.
+	// A conflict here means that the object changed after it was read. Any other refusal is about the made-up value.
 	if apierrors.IsConflict(err) || ctx.Err() != nil {
 		return err
 	}
-	r.asked.Insert(questions...)
+	r.probed.Insert(pairs...)
 	to, _ := value.FieldPath()
 	for _, entry := range t.entries {
-		for _, orphan := range entry.orphans {
-			if slices.Contains(conflicts, orphan.String()) {
-				r.known = append(r.known, renamesBetween(entry.APIVersion, orphan, to)...)
+		for _, oldPath := range entry.unmatched {
+			if slices.Contains(conflicts, oldPath.String()) {
+				r.known = append(r.known, renamesBetween(entry.APIVersion, oldPath, to)...)
 			}
 		}
 	}
-	t.follow(r.known)
+	t.applyRenames(r.known)
 	return nil
 }
 
@@ -211,7 +211,7 @@ func (r *renames) ask(ctx context.Context, t *translation, value *crschema.Node)
 func renamesBetween(apiVersion string, from, to fieldpath.Path) []rename {
 	var found []rename
 	for len(from) > 0 && len(to) > 0 {
-		found = append(found, rename{apiVersion, placeOf(from).names, placeOf(to).names})
+		found = append(found, rename{apiVersion, splitPathOf(from).names, splitPathOf(to).names})
 		if !from[len(from)-1].Equals(to[len(to)-1]) {
 			break
 		}
@@ -220,7 +220,7 @@ func renamesBetween(apiVersion string, from, to fieldpath.Path) []rename {
 	return found
 }
 
-// anotherValue keeps to the type. A digit in front leaves a duration or a quantity one.
+// anotherValue returns a different value of the same type. A duration or a quantity stays valid with a digit in front.
 func anotherValue(value any) any {
 	switch value := value.(type) {
 	case string:
@@ -243,9 +243,9 @@ func anotherValue(value any) any {
 	return value
 }
 
-// adoptUnowned gives the managers whose orphans led nowhere each value that has no owner and is no default.
-// To own too much brings a conflict, where to own too little would let a value stay for good.
-func (t *translation) adoptUnowned(schema *crschema.Schema) {
+// assignUnowned gives each value that has no owner and is not a default to the managers that still have
+// unmatched paths. Owning too much only causes a conflict, while a value without an owner is never removed.
+func (t *translation) assignUnowned(schema *crschema.Schema) {
 	unowned := fieldpath.NewSet()
 	for _, value := range t.leaves() {
 		if !t.isOwned(value) && !value.HoldsDefaultOf(schema) {
@@ -254,7 +254,7 @@ func (t *translation) adoptUnowned(schema *crschema.Schema) {
 		}
 	}
 	for _, entry := range t.entries {
-		if len(entry.orphans) > 0 {
+		if len(entry.unmatched) > 0 {
 			entry.fields = entry.fields.Union(unowned)
 		}
 	}

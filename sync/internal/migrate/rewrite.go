@@ -25,17 +25,17 @@ import (
 
 const rewriters = 4
 
-// An object that its controller keeps writing takes a few tries to catch between two writes.
+// An object that its controller keeps writing can conflict several times before a patch succeeds.
 var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 
 type rewriter struct {
 	*Migration
-	attempt  *attempt
-	resource schema.GroupResource
-	storage  string
-	schemas  map[string]*crschema.Schema
-	owners   *owners
-	// Every rewrite is a write to etcd and an event for each watcher of the kind.
+	attempt    *attempt
+	resource   schema.GroupResource
+	storage    string
+	schemas    map[string]*crschema.Schema
+	entryMover *entryMover
+	// limiter paces the rewrites, since each is a write to etcd and an event for each watcher of the kind.
 	limiter *rate.Limiter
 }
 
@@ -45,11 +45,11 @@ func newRewriter(m *Migration, attempt *attempt) *rewriter {
 		Migration: m, attempt: attempt, resource: crdspec.GroupResource(m.Live.Name), storage: crdspec.Storage(m.Live),
 		schemas: set.Versions(m.Live), limiter: rate.NewLimiter(rate.Limit(m.Rate), 1),
 	}
-	r.owners = newOwners(m, r.schemas, r.limiter)
+	r.entryMover = newEntryMover(m, r.schemas, r.limiter)
 	return r
 }
 
-// rewriteAll lists and patches through the storage version, so that no other prunes on the way.
+// rewriteAll lists and patches through the storage version, so that no other version prunes a value.
 func (r *rewriter) rewriteAll(ctx context.Context) error {
 	var (
 		mu      sync.Mutex
@@ -82,7 +82,7 @@ func (r *rewriter) rewriteAll(ctx context.Context) error {
 
 func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructured) error {
 	namespace, name := object.GetNamespace(), object.GetName()
-	isStranded := len(r.Route.Stranded) > 0 && !r.attempt.isStored(object.GetUID())
+	inOldVersion := len(r.Route.Stranded) > 0 && !r.attempt.isStored(object.GetUID())
 	verb, listed := "patch", object.GetResourceVersion()
 	err := retry.RetryOnConflict(conflictBackoff, func() (err error) {
 		if object == nil {
@@ -90,10 +90,11 @@ func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructure
 				verb = "get"
 				return err
 			}
-			// Whoever wrote it in between has stored it in the final version. A webhook can answer with a conflict too.
-			isStranded = isStranded && object.GetResourceVersion() == listed
+			// Whoever wrote it in between has stored it in the final version. The resourceVersion
+			// shows whether anyone did, since an admission webhook can answer with a conflict too.
+			inOldVersion = inOldVersion && object.GetResourceVersion() == listed
 		}
-		if isStranded || r.owners.nameRemovedVersion(object) {
+		if inOldVersion || r.entryMover.hasRemovedVersion(object) {
 			err = r.patch(ctx, object)
 		}
 		object = nil
@@ -123,7 +124,7 @@ func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured)
 		return err
 	}
 	patch := cluster.MetadataPatch{ResourceVersion: object.GetResourceVersion()}
-	if patch.ManagedFields, err = r.owners.retarget(ctx, object); err != nil {
+	if patch.ManagedFields, err = r.entryMover.retarget(ctx, object); err != nil {
 		return err
 	}
 	return r.Client.PatchObject(ctx, r.resource.WithVersion(r.versionFor(object.Object)), object.GetNamespace(), object.GetName(), patch)
@@ -141,8 +142,8 @@ func (r *rewriter) versionFor(object crschema.Object) string {
 	former := slices.DeleteFunc(slices.Clone(r.Live.Status.StoredVersions), func(v string) bool { return v == r.storage })
 	for _, version := range former {
 		// Behind a webhook, that version's form of the object is not known here.
-		holdsIt := crdspec.HasWebhook(r.Live) && len(former) == 1 || !crdspec.HasWebhook(r.Live) && r.schemas[version].LeavesAlone(object)
-		if holdsIt && crdspec.Serves(r.Live, version) {
+		keepsObject := crdspec.HasWebhook(r.Live) && len(former) == 1 || !crdspec.HasWebhook(r.Live) && r.schemas[version].LeavesAlone(object)
+		if keepsObject && crdspec.Serves(r.Live, version) {
 			return version
 		}
 	}

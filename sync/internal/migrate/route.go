@@ -6,7 +6,7 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
 
-// Route is the way from a live CRD to the next one, past what objects still depend on.
+// Route says what has to happen to the objects before a live CRD can become the next one.
 type Route struct {
 	// Stranded are the stored versions that objects have to leave first.
 	Stranded []string
@@ -24,7 +24,7 @@ func RouteTo(live, next *crdspec.CRD, mayRewrite bool) Route {
 	}
 	// Without the webhook, objects in these versions are read as if they were in the storage version.
 	unconverted := slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), func(v string) bool { return v == storage })
-	// Only those that can be listed can be shown to survive that.
+	// The live check can show that this is harmless only for a version that it can list.
 	unchecked := slices.ContainsFunc(unconverted, func(v string) bool { return !crdspec.Serves(live, v) })
 	if len(unconverted) > 0 && (mayRewrite || unchecked || len(route.Stranded) > 0) {
 		return Route{Stranded: unconverted, ConvertsFirst: true}

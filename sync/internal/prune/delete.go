@@ -14,40 +14,40 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
-// Delete puts the CRD as it is now before the guards, and deletes it straight
+// Delete reads the CRD again, runs every guard on it, and deletes it straight
 // after the last. It returns the reason of a guard that kept it, or "".
-func Delete(ctx context.Context, c *Candidate) (held string, err error) {
-	if held = c.Refusals.recent(c.Live.UID, c.Now); held != "" {
-		return held, nil
+func Delete(ctx context.Context, c *Candidate) (reason string, err error) {
+	if reason = c.Refusals.recent(c.Live.UID, c.Now); reason != "" {
+		return reason, nil
 	}
-	held, err = deleteUnlessHeld(ctx, c)
+	reason, err = deleteUnlessHeld(ctx, c)
 	if cluster.Admitter(err) != "" {
-		held, err = deletePastGuard(ctx, c)
+		reason, err = deleteWithAllowAnnotation(ctx, c)
 	}
 	switch {
 	case cluster.IsUnauthorized(err):
 		return `crdsync may not delete it; add the rule {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["delete"]}`, nil
 	case cluster.Admitter(err) != "":
-		held = fmt.Sprintf("the %s refuses to let it be deleted", cluster.Admitter(err))
-		c.Refusals.add(c.Live.UID, held, c.Now)
-		return held, nil
+		reason = fmt.Sprintf("the %s refuses to let it be deleted", cluster.Admitter(err))
+		c.Refusals.add(c.Live.UID, reason, c.Now)
+		return reason, nil
 	case err != nil:
 		return "", fmt.Errorf("deleting %s: %w", c.Live.Name, err)
-	case held != "":
-		return held, nil
+	case reason != "":
+		return reason, nil
 	}
 	awaitRemoval(ctx, c)
 	return "", nil
 }
 
-func deleteUnlessHeld(ctx context.Context, c *Candidate) (held string, err error) {
+func deleteUnlessHeld(ctx context.Context, c *Candidate) (reason string, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := c.Client.GetMetadata(ctx, c.Live.Name)
 		if err != nil || live == nil {
 			return err
 		}
 		c.Live = live
-		if held = Hold(ctx, c); held != "" {
+		if reason = Hold(ctx, c); reason != "" {
 			return nil
 		}
 		if err := c.Client.Delete(ctx, live); !apierrors.IsNotFound(err) {
@@ -55,12 +55,12 @@ func deleteUnlessHeld(ctx context.Context, c *Candidate) (held string, err error
 		}
 		return nil
 	})
-	return held, err
+	return reason, err
 }
 
-// deletePastGuard sets the annotation that the delete guard asks for. Only a
-// refused delete leads here, so other clusters never see it.
-func deletePastGuard(ctx context.Context, c *Candidate) (held string, err error) {
+// deleteWithAllowAnnotation tries again with the annotation that the delete guard, an optional
+// admission policy, asks for. Only a refused delete leads here, so other clusters never see it.
+func deleteWithAllowAnnotation(ctx context.Context, c *Candidate) (reason string, err error) {
 	if _, set := c.Live.Annotations[marks.AllowDelete]; !set {
 		patch := cluster.MetadataPatch{
 			Annotations:     map[string]*string{marks.AllowDelete: ptr.To(marks.Pruning)},
@@ -69,22 +69,22 @@ func deletePastGuard(ctx context.Context, c *Candidate) (held string, err error)
 		_, err = c.Client.PatchMetadata(ctx, c.Live.Name, patch)
 	}
 	if err == nil {
-		held, err = deleteUnlessHeld(ctx, c)
+		reason, err = deleteUnlessHeld(ctx, c)
 	}
-	if held != "" || err != nil {
+	if reason != "" || err != nil {
 		if err := RestoreGuard(ctx, c.Client, c.Live.Name); err != nil {
 			return "", err
 		}
 	}
-	return held, err
+	return reason, err
 }
 
-// GuardLifted reports whether crdsync set out to delete the CRD, and did not.
+// GuardLifted reports whether crdsync annotated the CRD to get past the delete guard, and then did not delete it.
 func GuardLifted(crd *cluster.Metadata) bool {
 	return crd.Annotations[marks.AllowDelete] == marks.Pruning && crd.DeletionTimestamp == nil
 }
 
-// RestoreGuard removes the annotation that a delete left, and leaves a person's alone.
+// RestoreGuard removes the annotation that crdsync set for a delete. One that a person set stays.
 func RestoreGuard(ctx context.Context, client *cluster.Client, name string) error {
 	live, err := client.GetMetadata(ctx, name)
 	if err == nil && live != nil && GuardLifted(live) {
@@ -97,7 +97,7 @@ func RestoreGuard(ctx context.Context, client *cluster.Client, name string) erro
 }
 
 // awaitRemoval gives the server a moment to finish, so that the next command
-// finds the CRD gone. A finalizer of someone else's is no failure of ours.
+// finds the CRD gone. A CRD that another finalizer holds up is not a failure.
 func awaitRemoval(ctx context.Context, c *Candidate) {
 	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
 		live, err := c.Client.GetMetadata(ctx, c.Live.Name)

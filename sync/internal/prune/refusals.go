@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Each try lifts the delete guard for a moment, and no prune is urgent.
+// The pause is long because each try lifts the delete guard for a moment, and no prune is urgent.
 const refusalPause = time.Hour
 
 // Refusals remembers the deletes that admission refused, so that a daemon does

@@ -15,13 +15,13 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
-type admitters struct {
-	all       []admitter
+type admissionRules struct {
+	all       []ruleSet
 	unchecked []string
 }
 
-// admitter is one set of rules of an admission webhook, policy or binding.
-type admitter struct {
+// ruleSet is one set of rules of an admission webhook, policy or binding.
+type ruleSet struct {
 	name  string
 	rules []admissionv1.NamedRuleWithOperations
 	// exact is true if a request through another version does not count.
@@ -43,9 +43,9 @@ type admissionObject struct {
 	} `json:"spec"`
 }
 
-// Admitters returns the admission webhooks and policies that work by a version which next does not serve, and would stop.
+// Admitters returns the admission webhooks and policies that would stop applying, because they name only a version that next does not serve.
 func (x *Index) Admitters(ctx context.Context, live, next *crdspec.CRD, version string) Found {
-	read := x.admitters.get(ctx, x.readAdmitters)
+	read := x.admissionRules.get(ctx, x.readAdmissionRules)
 	found := Found{Unchecked: read.unchecked}
 	for _, a := range read.all {
 		if a.dependsOn(live, next, version) && !slices.Contains(found.Names, a.name) {
@@ -55,20 +55,20 @@ func (x *Index) Admitters(ctx context.Context, live, next *crdspec.CRD, version 
 	return found
 }
 
-func (a admitter) dependsOn(live, next *crdspec.CRD, version string) bool {
+func (a ruleSet) dependsOn(live, next *crdspec.CRD, version string) bool {
 	if a.params != nil && a.params.APIVersion == next.Spec.Group+"/"+version && a.params.Kind == next.Spec.Names.Kind && crdspec.Serves(live, version) {
 		return true
 	}
 	return a.names(live, version) && a.appliesTo(live) && !a.appliesTo(next)
 }
 
-func (a admitter) names(crd *crdspec.CRD, version string) bool {
+func (a ruleSet) names(crd *crdspec.CRD, version string) bool {
 	return slices.ContainsFunc(a.rules, func(rule admissionv1.NamedRuleWithOperations) bool {
 		return covers(rule.APIGroups, crd.Spec.Group) && slices.Contains(rule.APIVersions, version) && covers(rule.Resources, crd.Spec.Names.Plural)
 	})
 }
 
-func (a admitter) appliesTo(crd *crdspec.CRD) bool {
+func (a ruleSet) appliesTo(crd *crdspec.CRD) bool {
 	// The server converts a request to any version that the CRD has, served or not.
 	return a.names(crd, "*") || slices.ContainsFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
 		return (v.Served || !a.exact) && a.names(crd, v.Name)
@@ -82,11 +82,11 @@ func covers(patterns []string, name string) bool {
 	})
 }
 
-func (x *Index) readAdmitters(ctx context.Context) *admitters {
-	read := &admitters{}
+func (x *Index) readAdmissionRules(ctx context.Context) *admissionRules {
+	read := &admissionRules{}
 	versions := x.versions(ctx)
 	if versions == nil {
-		return &admitters{unchecked: []string{"admission webhooks and policies"}}
+		return &admissionRules{unchecked: []string{"admission webhooks and policies"}}
 	}
 	for _, resource := range crdspec.AdmissionResources {
 		if versions[resource] == "" {
@@ -102,20 +102,20 @@ func (x *Index) readAdmitters(ctx context.Context) *admitters {
 	return read
 }
 
-func (read *admitters) add(name string, object *unstructured.Unstructured) error {
+func (read *admissionRules) add(name string, object *unstructured.Unstructured) error {
 	var decoded admissionObject
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &decoded); err != nil {
 		return err
 	}
 	for _, webhook := range decoded.Webhooks {
-		read.all = append(read.all, admitter{name: name, rules: webhook.Rules, exact: webhook.MatchPolicy == admissionv1.Exact})
+		read.all = append(read.all, ruleSet{name: name, rules: webhook.Rules, exact: webhook.MatchPolicy == admissionv1.Exact})
 	}
 	for _, match := range []*admissionv1.MatchResources{decoded.Spec.MatchConstraints, decoded.Spec.MatchResources} {
 		if match != nil {
 			exact := ptr.Deref(match.MatchPolicy, admissionv1.Equivalent) == admissionv1.Exact
 			read.all = append(read.all,
-				admitter{name: name, rules: match.ResourceRules, exact: exact, params: decoded.Spec.ParamKind},
-				admitter{name: name, rules: match.ExcludeResourceRules, exact: exact})
+				ruleSet{name: name, rules: match.ResourceRules, exact: exact, params: decoded.Spec.ParamKind},
+				ruleSet{name: name, rules: match.ExcludeResourceRules, exact: exact})
 		}
 	}
 	return nil

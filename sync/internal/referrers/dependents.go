@@ -17,8 +17,8 @@ import (
 
 const (
 	listsAtOnce = 8
-	// Another product's dead webhook or API must not hold up the check.
-	longestSilence = 10 * time.Second
+	// A list is given up after this long without an object, so that another product's dead webhook cannot hold up the check.
+	listIdleTimeout = 10 * time.Second
 )
 
 type dependents struct {
@@ -31,7 +31,7 @@ type dependents struct {
 // The garbage collector cannot follow one once that version is gone. An object of any
 // kind can have one, so this lists the metadata of the whole cluster.
 func (x *Index) Dependents(ctx context.Context, owner schema.GroupVersionKind) Found {
-	read := x.owned.get(ctx, x.readDependents)
+	read := x.dependents.get(ctx, x.readDependents)
 	found := Found{}
 	if read.byOwner[owner] != nil {
 		found = *read.byOwner[owner]
@@ -65,10 +65,10 @@ func (x *Index) readDependents(ctx context.Context) *dependents {
 func (read *dependents) list(ctx context.Context, client *cluster.Client, resource schema.GroupVersionResource) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	silence := time.AfterFunc(longestSilence, cancel)
-	defer silence.Stop()
+	idle := time.AfterFunc(listIdleTimeout, cancel)
+	defer idle.Stop()
 	err := client.EachObject(ctx, cluster.Listing{Resource: resource, MetadataOnly: true}, func(object *unstructured.Unstructured) error {
-		silence.Reset(longestSilence)
+		idle.Reset(listIdleTimeout)
 		for _, owner := range object.GetOwnerReferences() {
 			read.add(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), resource.GroupResource().String()+" "+cluster.ObjectName(object))
 		}

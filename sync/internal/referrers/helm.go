@@ -25,6 +25,7 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
+// Helm stores each revision of a release as a record in a Secret or ConfigMap.
 // A record is at most a megabyte compressed, and real ones unpack to a few.
 const largestRecord = 64 << 20
 

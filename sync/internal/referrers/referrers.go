@@ -27,11 +27,11 @@ func (f *Found) add(name string) {
 
 // Index reads each sort of referrer once, when it is first asked for it.
 type Index struct {
-	client    *cluster.Client
-	listable  once[map[schema.GroupResource]string]
-	admitters once[*admitters]
-	releases  once[*releases]
-	owned     once[*dependents]
+	client         *cluster.Client
+	listable       cached[map[schema.GroupResource]string]
+	admissionRules cached[*admissionRules]
+	releases       cached[*releases]
+	dependents     cached[*dependents]
 }
 
 // Shared hands the same Index to the sources that are synced together.
@@ -41,7 +41,7 @@ type Shared struct {
 	made  time.Time
 }
 
-// Since returns an Index that has read nothing before a time.
+// Since returns an Index whose data is no older than a time.
 func (s *Shared) Since(client *cluster.Client, since time.Time) *Index {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -51,14 +51,14 @@ func (s *Shared) Since(client *cluster.Client, since time.Time) *Index {
 	return s.index
 }
 
-// once is a value that is read by the first caller whose context lasts long enough.
-type once[T any] struct {
+// cached is a value that is read once. A read whose context was cancelled is repeated by the next caller.
+type cached[T any] struct {
 	mu    sync.Mutex
 	value T
 	done  bool
 }
 
-func (o *once[T]) get(ctx context.Context, read func(context.Context) T) T {
+func (o *cached[T]) get(ctx context.Context, read func(context.Context) T) T {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.done {

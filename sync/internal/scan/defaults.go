@@ -6,29 +6,37 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-// readFrom returns the object as the next CRD reads it from a store.
+// readFrom returns the object as the next CRD would read it from a stored version,
+// and notes each value that may change along with its default.
 //
 // The server fills in defaults when it reads, so an object that is older than a
-// default shows a value that it does not hold. That value goes with the default.
-func (in *inspection) readFrom(s store) crschema.Object {
+// default shows a value that etcd does not hold. If the default goes, so does that value.
+func (in *inspection) readFrom(s storedVersion) crschema.Object {
 	if s.after == nil || s.before == s.after && s.after == in.schema {
 		return in.object
 	}
 	var unstored []*crschema.Node
-	if !s.moved && s.before.HasDefaults() {
+	if !s.rewritten && s.before.HasDefaults() {
 		s.before.Root(in.object).Walk(func(value *crschema.Node) bool {
 			if value.Shape == nil || value.Shape.Default == nil {
 				return value.Shape != nil
 			}
 			kept := in.keeps(s.after, value)
-			if kept && !value.Shape.SameDefault(value.ShapeIn(s.after)) && value.Shape.IsDefault(value.Value) && !in.storesDefault(value, s) {
+			if !kept || value.Shape.SameDefault(value.ShapeIn(s.after)) || !value.Shape.IsDefault(value.Value) {
+				return kept
+			}
+			stored, mayChange := in.isDefaultStored(value, s)
+			if !stored {
 				unstored = append(unstored, value)
 			}
-			return kept
+			if mayChange {
+				in.note(Redefaulted, value.Path())
+			}
+			return true
 		})
 	}
 	if len(unstored) == 0 {
-		return s.after.Defaulted(in.under(s.after))
+		return s.after.Defaulted(in.prunedBy(s.after))
 	}
 	stored := s.after.Pruned(in.object)
 	for _, value := range unstored {
@@ -37,24 +45,23 @@ func (in *inspection) readFrom(s store) crschema.Object {
 	return s.after.Defaulted(stored)
 }
 
-// storesDefault reports whether a value that equals its old default is known to be in etcd, and notes it if it may change.
-func (in *inspection) storesDefault(value *crschema.Node, s store) bool {
+// isDefaultStored reports whether a value that equals its old default is known to be
+// in etcd, and whether it may change when that default does.
+func (in *inspection) isDefaultStored(value *crschema.Node, s storedVersion) (stored, mayChange bool) {
 	path, exact := value.FieldPath()
-	for i, w := range in.writes {
-		// An applier has sent the value. Any other manager also owns what its version filled in, stored or not.
-		if exact && (w.applies || in.live.schemas[w.version] == s.before) && in.writes[i].owns(path) {
-			return true
+	for i, e := range in.entries {
+		// A manager that applies owns only the values that it sent. Any other manager also
+		// owns the defaults of its version, which proves something only if that has the stored schema.
+		if exact && (e.applies || in.live.schemas[e.version] == s.before) && in.entries[i].owns(path) {
+			return true, false
 		}
 	}
-	isStored := in.writes.sinceSpecOf(in.live.CRD) && in.writes.endedWithAny(func(version string) bool { return in.live.schemas[version] == s.before })
+	stored = in.entries.writtenSinceSpecOf(in.live.CRD) && in.entries.lastWrittenThrough(func(version string) bool { return in.live.schemas[version] == s.before })
 	// An apply replaces an atomic list or map, whose defaults are then filled in anew.
-	if !isStored || !exact {
-		in.note(Redefaulted, value.Path())
-	}
-	return isStored
+	return stored, !stored || !exact
 }
 
-// findNewDefaults notes the values that a write through a request path has, and does not have today.
+// findNewDefaults notes the values that a write through a request path would add, and does not add today.
 func (in *inspection) findNewDefaults(p requestPath, written crschema.Object) {
 	var today crschema.Object
 	p.after.Root(written).EachMissing(in.object, func(added *crschema.Node) {

@@ -7,7 +7,7 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-// findDropped notes each value that some schema of the next CRD prunes, and that this matters to.
+// findDropped notes each value that a schema of the next CRD prunes, if the value is then lost or hidden.
 func (in *inspection) findDropped() {
 	seen := map[*crschema.Schema]bool{in.schema: true}
 	for _, schema := range in.next.schemas {
@@ -15,15 +15,15 @@ func (in *inspection) findDropped() {
 			continue
 		}
 		seen[schema] = true
-		in.root.EachMissing(in.under(schema), func(missing *crschema.Node) {
+		in.root.EachMissing(in.prunedBy(schema), func(missing *crschema.Node) {
 			lost, hiddenIn := false, ""
 			missing.EachLeaf(func(value *crschema.Node) {
 				if lost = lost || in.loses(value); !lost && hiddenIn == "" {
-					hiddenIn = in.hides(value)
+					hiddenIn = in.hidingVersion(value)
 				}
 			})
 			switch path := missing.Path(); {
-			case lost && in.isOldDefault(missing):
+			case lost && in.live.holdsDefault(missing):
 				in.note(Expendable, path)
 			case lost:
 				in.noteLoss(Dropped, path, path)
@@ -39,23 +39,24 @@ func (in *inspection) loses(value *crschema.Node) bool {
 	keptNow := func(version string) bool { return in.keeps(in.live.schemas[version], value) }
 	keptNext := func(version string) bool { return in.keeps(in.next.schemas[version], value) }
 	switch {
-	case slices.ContainsFunc(in.candidates, func(s store) bool { return !s.moved && !in.keeps(s.after, value) }):
+	case slices.ContainsFunc(in.candidates, func(s storedVersion) bool { return !s.rewritten && !in.keeps(s.after, value) }):
 		return true
 	case len(in.next.served) > 0 && !slices.ContainsFunc(in.next.served, keptNext):
 		return true
 	case !keptNow(in.live.storage):
-		// The next write erases it in any case, but that need not be one of ours.
+		// The object's next write erases the value with or without the change.
+		// It counts only if crdsync's own migration would be that write.
 		return in.rewrites && !keptNext(in.next.storage)
 	case !keptNext(in.next.storage), keptNow(in.live.preferred) && !keptNext(in.next.preferred):
 		return true
 	}
 	return slices.ContainsFunc(in.paths, func(p requestPath) bool {
-		return in.writes.lastUsed(p.from) && (p.from == p.to || p.onlyWriters) && keptNow(p.from) && !keptNext(p.to)
+		return in.entries.lastUsed(p.from) && (p.from == p.to || p.onlyWriters) && keptNow(p.from) && !keptNext(p.to)
 	})
 }
 
-// hides returns a served version that stops showing a value, or that is new and does not show it.
-func (in *inspection) hides(value *crschema.Node) string {
+// hidingVersion returns a served version that stops showing a value, or that is new and does not show it.
+func (in *inspection) hidingVersion(value *crschema.Node) string {
 	for _, version := range in.next.served {
 		shown := !slices.Contains(in.live.served, version) || in.keeps(in.live.schemas[version], value)
 		if shown && !in.keeps(in.next.schemas[version], value) {
@@ -63,13 +64,4 @@ func (in *inspection) hides(value *crschema.Node) string {
 		}
 	}
 	return ""
-}
-
-func (in *inspection) isOldDefault(value *crschema.Node) bool {
-	for _, schema := range in.live.schemas {
-		if value.HoldsDefaultOf(schema) {
-			return true
-		}
-	}
-	return false
 }

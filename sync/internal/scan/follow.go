@@ -14,8 +14,9 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
-// The server ends a kind's watches a second after its CRD changes, once the requests under
-// the former spec are done. A proxy in between, or a request that hangs, is not waited for long.
+// The server ends a kind's watches about a second after its CRD changes, once the requests under
+// the former spec are done. That end shows that the new spec is in effect. A proxy or a hanging
+// request can delay it, so the wait has a limit.
 const (
 	shortestChangeover = time.Second
 	longestChangeover  = 15 * time.Second
@@ -26,7 +27,7 @@ var (
 	errNewWriter = errors.New("a client began to write through another version")
 )
 
-type arrival struct {
+type watchedObject struct {
 	stream int
 	object string
 }
@@ -47,11 +48,11 @@ func (s *Scan) watch(ctx context.Context, stream int) {
 				return
 			case cutover.IsZero() && err == nil:
 				watch, err = s.client.Watch(ctx, listing, watch.ResourceVersion)
-			case cutover.IsZero():
+			case cutover.IsZero(): // The error ends the loop.
 			case time.Since(cutover) >= shortestChangeover || s.storesInNewVersion():
 				return
 			default:
-				// Another watch might be under the new schema, which hides what it is to find.
+				// A new watch might be served under the new schema, which would prune the very values to look for.
 				err = errBrokeOff
 			}
 		}
@@ -65,18 +66,18 @@ func (s *Scan) receive(ctx context.Context, stream int, object *unstructured.Uns
 	notes, err := s.inspect(ctx, stream, object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch key := (arrival{stream, cluster.ObjectName(object)}); {
+	switch key := (watchedObject{stream, cluster.ObjectName(object)}); {
 	case err != nil:
 		s.gap = err
 	case deleted:
-		delete(s.arrived, key)
+		delete(s.watched, key)
 	case slices.ContainsFunc(notes, func(n note) bool { return n.effect == Written && slices.Contains(s.skipped, n.endpoint) }):
 		s.gap = errNewWriter
 	case !s.cutover.IsZero():
 		// A later write that lacks a value may be the very one that erased it.
-		s.arrived[key] = sortNotes(append(s.arrived[key], notes...))
+		s.watched[key] = sortNotes(append(s.watched[key], notes...))
 	default:
-		s.arrived[key] = notes
+		s.watched[key] = notes
 	}
 }
 
@@ -86,16 +87,18 @@ func (s *Scan) cutoverTime() time.Time {
 	return s.cutover
 }
 
-// storesInNewVersion reports whether the watches end early, at the first object in a storage version that they do not know.
+// storesInNewVersion reports whether the live CRD lacks the next storage version.
+// The watches then end early, at the first object that is stored in it.
 func (s *Scan) storesInNewVersion() bool {
 	return crdspec.Version(s.change.Live, crdspec.Storage(s.change.Next)) == nil
 }
 
-// skips leaves out a view that is only for a version's writers, while it has none. Its webhook may be down already.
-func (s *Scan) skips(v *view) bool {
+// skipIfUnused skips, and records, a view that concerns only a version's writers if that version has none.
+// Listing it would need the conversion webhook, which may be down already.
+func (s *Scan) skipIfUnused(v *view) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if v == nil || !v.onlyWriters || s.withArrivals(s.listed.clone()).WrittenThrough(v.version).Count > 0 {
+	if v == nil || !v.onlyWriters || s.withWatched(s.listed.clone()).WrittenThrough(v.version).Count > 0 {
 		return false
 	}
 	s.skipped = append(s.skipped, v.version)
@@ -106,22 +109,22 @@ func (s *Scan) skips(v *view) bool {
 func (s *Scan) Result() *Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.withArrivals(s.listed.clone())
+	return s.withWatched(s.listed.clone())
 }
 
-// Cutover is Result for the moment before the CRD is written. What arrives from here on is left to Finish.
+// Cutover returns the Result just before the CRD is written. Finish reports the writes that come later.
 func (s *Scan) Cutover() *Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	result := s.withArrivals(s.listed.clone())
-	clear(s.arrived)
+	result := s.withWatched(s.listed.clone())
+	clear(s.watched)
 	s.cutover = time.Now()
 	return result
 }
 
-func (s *Scan) withArrivals(result *Result) *Result {
-	for _, key := range slices.SortedFunc(maps.Keys(s.arrived), func(a, b arrival) int { return strings.Compare(a.object, b.object) }) {
-		result.add(key.object, s.arrived[key])
+func (s *Scan) withWatched(result *Result) *Result {
+	for _, key := range slices.SortedFunc(maps.Keys(s.watched), func(a, b watchedObject) int { return strings.Compare(a.object, b.object) }) {
+		result.add(key.object, s.watched[key])
 	}
 	return result
 }
@@ -145,18 +148,18 @@ func (s *Scan) AwaitChangeover() {
 	s.Close()
 }
 
-// Finish is AwaitChangeover, and returns what arrived in the last moment. Until then
-// the watches show the objects under the former schema, which hides nothing.
+// Finish calls AwaitChangeover, and returns the effects on the objects that were written since Cutover.
+// Until they end, the watches show the objects under the former schema, which hides nothing.
 func (s *Scan) Finish(ctx context.Context) *Result {
 	s.AwaitChangeover()
-	result := s.withArrivals(&Result{recurs: true, Unwatched: s.gap})
+	result := s.withWatched(&Result{mayRepeat: true, Unwatched: s.gap})
 	if !s.storesInNewVersion() || s.listed.Of(Lost).Count > 0 {
 		return result
 	}
 	// The values that the new storage version lacks can be read until their object's next write.
 	for i, stream := range s.streams {
 		if v := stream.view; v != nil && !crdspec.HasWebhook(s.change.Next) && v.next.schemas[v.version] == v.schema && slices.Contains(v.next.served, v.version) {
-			_ = s.list(ctx, i, result.add) // It can only add to what the watches saw.
+			_ = s.list(ctx, i, result.add) // If the list fails, what the watches saw still stands.
 		}
 	}
 	return result

@@ -9,21 +9,21 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-// inspection is one object of one view on its way through the change.
+// inspection works out what the change does to one object of one view.
 type inspection struct {
 	*view
-	object crschema.Object
-	root   *crschema.Node
-	writes writes
-	// candidates are the stores that the object may be in.
-	candidates []store
+	object  crschema.Object
+	root    *crschema.Node
+	entries managedEntries
+	// candidates are the stored versions that the object may be in.
+	candidates []storedVersion
 	pruned     map[*crschema.Schema]crschema.Object
 	notes      []note
 }
 
 // inspect returns what the change does to an object.
-func (v *view) inspect(ctx context.Context, object crschema.Object, writes writes) ([]note, error) {
-	if v.onlyWriters && !writes.lastUsed(v.version) {
+func (v *view) inspect(ctx context.Context, object crschema.Object, entries managedEntries) ([]note, error) {
+	if v.onlyWriters && !entries.lastUsed(v.version) {
 		return nil, nil
 	}
 	for _, schema := range v.next.schemas {
@@ -31,20 +31,20 @@ func (v *view) inspect(ctx context.Context, object crschema.Object, writes write
 			return nil, err
 		}
 	}
-	in := &inspection{view: v, object: object, root: v.schema.Root(object), writes: writes, pruned: map[*crschema.Schema]crschema.Object{v.schema: object}}
-	in.candidates = in.possibleStores()
+	in := &inspection{view: v, object: object, root: v.schema.Root(object), entries: entries, pruned: map[*crschema.Schema]crschema.Object{v.schema: object}}
+	in.candidates = in.possibleStoredVersions()
 	in.findDropped()
 	in.findInvalid(ctx)
-	in.findMisfits()
-	in.findReowned()
+	in.findMismatches()
+	in.findOwnershipChanges()
 	return in.notes, ctx.Err()
 }
 
 func (in *inspection) note(effect Effect, detail string) {
-	in.notes = append(in.notes, note{topic: topic{effect: effect}, detail: detail})
+	in.notes = append(in.notes, note{effect: effect, detail: detail})
 }
 
-// noteLoss notes a user's value as lost. A status is a controller's, which can write it again.
+// noteLoss notes a lost value. One in the status subresource is only Expendable, since a controller can write it again.
 func (in *inspection) noteLoss(effect Effect, path, detail string) {
 	for _, schema := range in.live.schemas {
 		if schema.HasStatus() && crschema.InStatus(path) {
@@ -54,33 +54,33 @@ func (in *inspection) noteLoss(effect Effect, path, detail string) {
 	in.note(effect, detail)
 }
 
-// under returns the object with only what a schema keeps.
-func (in *inspection) under(schema *crschema.Schema) crschema.Object {
+// prunedBy returns the object with only what a schema keeps.
+func (in *inspection) prunedBy(schema *crschema.Schema) crschema.Object {
 	if in.pruned[schema] == nil {
 		in.pruned[schema] = schema.Pruned(in.object)
 	}
 	return in.pruned[schema]
 }
 
-// keeps reports whether a schema keeps a value. One that the view says nothing about is taken to.
+// keeps reports whether a schema keeps a value. A nil schema, which the view cannot check, is assumed to.
 func (in *inspection) keeps(schema *crschema.Schema, value *crschema.Node) bool {
-	return schema == nil || value.In(in.under(schema)) != nil
+	return schema == nil || value.In(in.prunedBy(schema)) != nil
 }
 
-// possibleStores rules out the stored versions that the object cannot be in. The API does not tell which it is.
-func (in *inspection) possibleStores() []store {
+// possibleStoredVersions rules out the stored versions that the object cannot be in. The API does not tell which it is.
+func (in *inspection) possibleStoredVersions() []storedVersion {
 	if len(in.live.Status.StoredVersions) == 1 {
-		return in.stores
+		return in.storedVersions
 	}
-	isCurrent := in.writes.sinceSpecOf(in.live.CRD)
-	possible := slices.DeleteFunc(slices.Clone(in.stores), func(s store) bool {
+	isCurrent := in.entries.writtenSinceSpecOf(in.live.CRD)
+	possible := slices.DeleteFunc(slices.Clone(in.storedVersions), func(s storedVersion) bool {
 		if isCurrent && in.live.schemas[in.live.storage] != nil {
 			return s.version != in.live.storage
 		}
 		return s.before != in.schema && !crschema.SameValues(in.object, in.schema.Pruned(s.before.Read(in.object)))
 	})
 	if len(possible) == 0 {
-		return in.stores
+		return in.storedVersions
 	}
 	return possible
 }

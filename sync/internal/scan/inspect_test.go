@@ -28,8 +28,8 @@ func inspectAll(t *testing.T, cases map[string]objectCase) {
 			result := &Result{}
 			change := Change{Live: tc.live, Next: tc.next, Rewrites: tc.rewrites, Server: release(cmp.Or(tc.server, "v1.34.3"))}
 			for _, v := range viewsOf(change, &set) {
-				if listed := v.schema.Read(object("a", tc.object, tc.managers...)); v.affects {
-					result.add("a", must(v.inspect(t.Context(), listed, writesOf(listed))))
+				if listed := v.schema.Read(object("a", tc.object, tc.managers...)); v.affected {
+					result.add("a", must(v.inspect(t.Context(), listed, managedEntriesOf(listed))))
 				}
 			}
 			if got := effects(result); !slices.Equal(got, tc.want) {

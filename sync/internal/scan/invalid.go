@@ -9,38 +9,39 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-// findInvalid tries a write that changes nothing, from each store through each request path.
+// findInvalid simulates a write that changes nothing, from each stored version through each request path.
 func (in *inspection) findInvalid(ctx context.Context) {
-	type trial struct {
-		store                  [2]*crschema.Schema
-		path                   [2]*crschema.Schema
-		moved, matters, judges bool
+	// Versions with the same schemas give the same result, so each combination is validated once.
+	type combination struct {
+		storedVersion              [2]*crschema.Schema
+		path                       [2]*crschema.Schema
+		rewritten, blocks, visible bool
 	}
-	tried := map[trial]bool{}
-	stores := in.candidates
-	if len(stores) == 0 {
-		stores = []store{{}}
+	tried := map[combination]bool{}
+	storedVersions := in.candidates
+	if len(storedVersions) == 0 {
+		storedVersions = []storedVersion{{}}
 	}
-	for _, s := range stores {
+	for _, s := range storedVersions {
 		read := in.readFrom(s)
 		for _, p := range in.paths {
-			used := in.writes.lastUsed(p.from) && (p.from == p.to || p.onlyWriters)
-			// A write through the view's version has left the object nothing that this hides.
-			judges := p.shown || in.writes.endedWith(in.version)
-			t := trial{[2]*crschema.Schema{s.before, s.after}, [2]*crschema.Schema{p.before, p.after}, s.moved, p.matters || used, judges}
-			if unchanged := s.before == s.after && p.before == p.after; unchanged || !judges || p.onlyWriters && !used || tried[t] {
+			used := in.entries.lastUsed(p.from) && (p.from == p.to || p.onlyWriters)
+			// If the last write went through the listed version, it pruned all that this version would hide.
+			visible := p.fullyListed || in.entries.lastWrittenThrough(func(version string) bool { return version == in.version })
+			t := combination{[2]*crschema.Schema{s.before, s.after}, [2]*crschema.Schema{p.before, p.after}, s.rewritten, p.blocks || used, visible}
+			if unchanged := s.before == s.after && p.before == p.after; unchanged || !visible || p.onlyWriters && !used || tried[t] {
 				continue
 			}
 			tried[t] = true
-			in.tryWrite(ctx, read, s, p, t.matters)
+			in.tryWrite(ctx, read, s, p, t.blocks)
 		}
 	}
 }
 
-func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s store, p requestPath, matters bool) {
-	old, validator := read, p.changed
+func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s storedVersion, p requestPath, blocks bool) {
+	old, validator := read, p.newRules
 	if s.before != p.before || s.after != p.after {
-		old, validator = p.after.Pruned(read), p.wholeAfter
+		old, validator = p.after.Pruned(read), p.allRulesAfter
 	}
 	written := old
 	if s.after != p.after {
@@ -53,7 +54,7 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 	if len(violations) == 0 {
 		return
 	}
-	today := in.writableToday(ctx, p)
+	today := p.allowedWritesToday(ctx, in.object)
 	for _, v := range violations {
 		switch {
 		case today.violations.Has(v.String()):
@@ -61,7 +62,7 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 			in.note(InvalidLater, v.String())
 		case !today.isStoppedBy(v):
 			in.note(InvalidAgain, v.String())
-		case !matters:
+		case !blocks:
 			in.note(InvalidElsewhere, fmt.Sprintf("%s, in %s", v, p.to))
 		case v.Mistyped:
 			in.noteLoss(Mistyped, v.Path, v.Path)
@@ -72,30 +73,31 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 	}
 }
 
-// writable is the kinds of write that an object's present violations let through.
-type writable struct {
+// allowedWrites says which kinds of write succeed today, given the rules that an object already breaks.
+type allowedWrites struct {
 	creates, updates, applies bool
 	violations                sets.Set[string]
 }
 
-func (in *inspection) writableToday(ctx context.Context, p requestPath) writable {
-	old := p.before.Pruned(in.object)
+func (p requestPath) allowedWritesToday(ctx context.Context, object crschema.Object) allowedWrites {
+	old := p.before.Pruned(object)
 	written := p.before.Defaulted(old)
-	w := writable{creates: true, updates: true, applies: true, violations: sets.New[string]()}
-	for _, v := range p.wholeBefore.Validate(ctx, written, old) {
+	w := allowedWrites{creates: true, updates: true, applies: true, violations: sets.New[string]()}
+	for _, v := range p.allRulesBefore.Validate(ctx, written, old) {
 		w.creates = w.creates && (v.OnNewerServers || v.Transition)
-		w.updates = w.updates && p.wholeBefore.Excuses(v, written, old)
+		w.updates = w.updates && p.allRulesBefore.Excuses(v, written, old)
 		w.applies = w.applies && !v.Mistyped
 		w.violations.Insert(v.String())
 	}
 	return w
 }
 
-func (w writable) isStoppedBy(v crschema.Violation) bool {
+// isStoppedBy reports whether a new violation makes one of these writes fail.
+func (w allowedWrites) isStoppedBy(v crschema.Violation) bool {
 	return w.creates && !v.Transition || w.updates && (v.StopsEveryWrite || w.applies && v.Mistyped)
 }
 
-// findRestricted notes the values that a new rule lets stay as they are, and may not let change.
+// findRestricted notes the values under a new transition rule, which may refuse a later change to them.
 func (in *inspection) findRestricted(p requestPath, written crschema.Object) {
 	if p.before == p.after || !p.after.HasTransitionRules() {
 		return

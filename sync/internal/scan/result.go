@@ -27,7 +27,7 @@ const (
 	// Invalid objects pass validation today, and would not. The details name the rule.
 	Invalid
 
-	// Expendable values would go too, but are old defaults or a controller's status.
+	// Expendable values would be dropped too, but are only old defaults or a controller's status.
 	Expendable
 	// Defaulted objects would gain a value.
 	Defaulted
@@ -37,7 +37,7 @@ const (
 	HiddenElsewhere
 	// InvalidElsewhere is Invalid, in such a version.
 	InvalidElsewhere
-	// InvalidAgain is Invalid, for objects that are invalid already and fare no worse.
+	// InvalidAgain is Invalid, for objects that are invalid already and lose no further kind of write.
 	InvalidAgain
 	// InvalidLater is Invalid, on a newer release of Kubernetes.
 	InvalidLater
@@ -62,17 +62,18 @@ const (
 	Exists
 )
 
-// Free-form fields can differ in every object, and a message has room for few.
+// maxDetails bounds the memory of a tally, since free-form fields can differ in every object.
 const maxDetails = 200
 
 // note is one effect on one object. It holds names and paths, never values.
 type note struct {
-	topic
-	detail string
-	time   time.Time
+	effect   Effect
+	endpoint string
+	detail   string
+	time     time.Time
 }
 
-type topic struct {
+type tallyKey struct {
 	effect   Effect
 	endpoint string
 }
@@ -86,27 +87,27 @@ type Result struct {
 	// Unwatched says why later writes cannot be seen, if they were meant to be.
 	Unwatched error
 
-	tallies map[topic]*Tally
-	// recurs is true if an object may be added more than once, other than twice
-	// in a row. Only then does memory have to grow with the count.
-	recurs bool
+	tallies map[tallyKey]*Tally
+	// mayRepeat is true if an object can turn up again later, in another list or in a watch.
+	// Only then must a tally remember every object that it has counted.
+	mayRepeat bool
 }
 
 // Of returns the objects that have an effect.
 func (r *Result) Of(effect Effect) *Tally {
-	return r.tally(topic{effect: effect})
+	return r.tally(tallyKey{effect: effect})
 }
 
 // WrittenThrough returns the objects that a manager last wrote through a version,
 // or through a subresource like v1/status.
 func (r *Result) WrittenThrough(endpoint string) *Tally {
-	return r.tally(topic{Written, endpoint})
+	return r.tally(tallyKey{Written, endpoint})
 }
 
-func (r *Result) tally(t topic) *Tally {
+func (r *Result) tally(t tallyKey) *Tally {
 	if r.tallies[t] == nil {
 		if r.tallies == nil {
-			r.tallies = map[topic]*Tally{}
+			r.tallies = map[tallyKey]*Tally{}
 		}
 		r.tallies[t] = &Tally{details: map[string]time.Time{}, seen: sets.New[uint64]()}
 	}
@@ -115,9 +116,9 @@ func (r *Result) tally(t topic) *Tally {
 
 func (r *Result) add(object string, notes []note) {
 	for _, n := range notes {
-		r.tally(n.topic).add(object, n, r.recurs)
+		r.tally(tallyKey{n.effect, n.endpoint}).add(object, n, r.mayRepeat)
 		if n.effect < Lost {
-			r.Of(Lost).add(object, note{}, r.recurs)
+			r.Of(Lost).add(object, note{}, r.mayRepeat)
 		}
 	}
 }
@@ -125,8 +126,8 @@ func (r *Result) add(object string, notes []note) {
 func (r *Result) clone() *Result {
 	cloned := *r
 	cloned.tallies = nil
-	for topic, t := range r.tallies {
-		*cloned.tally(topic) = Tally{Count: t.Count, Sample: slices.Clone(t.Sample), details: maps.Clone(t.details), seen: t.seen.Clone()}
+	for key, t := range r.tallies {
+		*cloned.tally(key) = Tally{Count: t.Count, Sample: slices.Clone(t.Sample), details: maps.Clone(t.details), seen: t.seen.Clone()}
 	}
 	return &cloned
 }
@@ -143,15 +144,16 @@ type Tally struct {
 	seen    sets.Set[uint64]
 }
 
-func (t *Tally) add(object string, n note, recurs bool) {
-	if last, known := t.details[n.detail]; n.detail != "" && (known && n.time.After(last) || !known && len(t.details) < maxDetails) {
+func (t *Tally) add(object string, n note, mayRepeat bool) {
+	last, known := t.details[n.detail]
+	if n.detail != "" && (known && n.time.After(last) || !known && len(t.details) < maxDetails) {
 		t.details[n.detail] = n.time
 	}
 	if object == t.last {
 		return
 	}
 	t.last = object
-	if recurs {
+	if mayRepeat {
 		hash := maphash.String(nameSeed, object)
 		if t.seen.Has(hash) {
 			return

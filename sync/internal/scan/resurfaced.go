@@ -13,10 +13,10 @@ import (
 )
 
 // Resurfacing looks for values that a change brings back. A removed field stays in etcd until
-// its object's next write, and returns with a field of the same name. No request sees it before that.
+// its object's next write, and returns with a field of the same name. No request can see it before the change.
 type Resurfacing struct {
 	client        *cluster.Client
-	live          revision
+	live          crdSchemas
 	version       string
 	before, after *crschema.Schema
 }
@@ -27,7 +27,7 @@ func PrepareResurfacing(ctx context.Context, client *cluster.Client, live, next 
 		return nil // No field has ever been removed.
 	}
 	var set crschema.Set
-	r, after := &Resurfacing{client: client, live: newRevision(live, &set)}, set.Versions(next)
+	r, after := &Resurfacing{client: client, live: newCRDSchemas(live, &set)}, set.Versions(next)
 	for _, r.version = range listOrder(live) {
 		r.before, r.after = r.live.schemas[r.version], after[r.version]
 		if !slices.Contains(live.Status.StoredVersions, r.version) || !crdspec.Serves(next, r.version) || set.Covers(r.before, r.after) {
@@ -63,12 +63,12 @@ func (r *Resurfacing) Run(ctx context.Context, written string) *Result {
 				return other != version && slices.Contains(live.served, other) && value.In(live.schemas[other].Pruned(object.Object)) != nil
 			})
 			if !wasShown && !value.HoldsDefaultOf(after) && (order < 0 || !value.Shape.Accepts(value.Value) || len(value.Mistyped()) > 0) {
-				notes = append(notes, note{topic: topic{effect: Resurfaced}, detail: value.Path()})
+				notes = append(notes, note{effect: Resurfaced, detail: value.Path()})
 			}
 		})
 		if len(notes) > 0 {
 			for _, violation := range validator.Validate(ctx, object.Object, object.Object) {
-				notes = append(notes, note{topic: topic{effect: Unfit}, detail: violation.String()})
+				notes = append(notes, note{effect: Unfit, detail: violation.String()})
 			}
 		}
 		result.add(cluster.ObjectName(object), sortNotes(notes))

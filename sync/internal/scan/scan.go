@@ -1,5 +1,8 @@
 // Package scan streams a CRD's live objects through the API server's own pruning,
 // defaulting and validation, to see what a change would do to them and their clients.
+//
+// Run picks the versions to list through (views.go), and inspects each object (inspect.go).
+// It can also watch the objects until the new CRD is in effect (follow.go).
 package scan
 
 import (
@@ -21,7 +24,7 @@ import (
 // ErrNothingServed means that the objects cannot be listed through any version.
 var ErrNothingServed = errors.New("the CRD serves no version, so its objects cannot be listed")
 
-// Change is the way from a live CRD to the next one.
+// Change is an update of a live CRD to the next one.
 type Change struct {
 	Live, Next *crdspec.CRD
 	Server     crschema.Server
@@ -54,11 +57,11 @@ type Scan struct {
 	stop     context.CancelFunc
 	watchers sync.WaitGroup
 	mu       sync.Mutex
-	// arrived has the notes on each object that was written since the list, by stream.
-	arrived map[arrival][]note
+	// watched has the notes on each object that was written since the list, by stream.
+	watched map[watchedObject][]note
 	// gap says why some writes may have been missed.
 	gap error
-	// skipped are the versions whose streams were left out.
+	// skipped are the versions that were not listed, since no manager writes through them.
 	skipped []string
 	cutover time.Time
 }
@@ -75,11 +78,11 @@ func Run(ctx context.Context, client *cluster.Client, change Change, follow bool
 	live, next := change.Live, change.Next
 	s := &Scan{client: client, change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{}, stop: func() {}}
 	var set crschema.Set
-	views := slices.DeleteFunc(viewsOf(change, &set), func(v *view) bool { return !v.affects })
-	unseen := unseenObjects(change, &set)
+	views := slices.DeleteFunc(viewsOf(change, &set), func(v *view) bool { return !v.affected })
+	visibilityErr := checkVisibility(change, &set)
 	s.readsWriters = len(s.withdrawn)+len(s.removed)+len(LostEndpoints(live, next)) > 0 ||
 		slices.ContainsFunc(views, func(v *view) bool { return v.onlyWriters })
-	if len(views) == 0 && unseen == nil && !s.readsWriters && !change.Rewrites && !ChangesConversion(live, next) {
+	if len(views) == 0 && visibilityErr == nil && !s.readsWriters && !change.Rewrites && !ChangesConversion(live, next) {
 		return s
 	}
 	s.listed.Listed = true
@@ -95,14 +98,14 @@ func Run(ctx context.Context, client *cluster.Client, change Change, follow bool
 	for _, v := range views {
 		s.streams = append(s.streams, stream{listing: cluster.Listing{Resource: resource.WithVersion(v.version)}, view: v})
 	}
-	s.listed.recurs = follow || len(s.streams) > 1
+	s.listed.mayRepeat = follow || len(s.streams) > 1
 	watching := ctx
 	if follow {
 		watching, s.stop = context.WithCancel(ctx)
-		s.arrived = map[arrival][]note{}
+		s.watched = map[watchedObject][]note{}
 	}
 	for i, stream := range s.streams {
-		if s.listed.Err != nil || s.skips(stream.view) {
+		if s.listed.Err != nil || s.skipIfUnused(stream.view) {
 			continue
 		}
 		if follow {
@@ -111,7 +114,7 @@ func Run(ctx context.Context, client *cluster.Client, change Change, follow bool
 		s.listed.Err = s.list(ctx, i, s.listed.add)
 	}
 	if s.listed.Err == nil && s.listed.Of(Exists).Count > 0 {
-		s.listed.Err = unseen
+		s.listed.Err = visibilityErr
 	}
 	return s
 }
@@ -131,27 +134,27 @@ func (s *Scan) inspect(ctx context.Context, stream int, object *unstructured.Uns
 			err = fmt.Errorf("internal error at %s: %T; please report it", cluster.ObjectName(object), p)
 		}
 	}()
-	writes := writesOf(object.Object)
-	release := s.forgetMovedRelease(ctx, object, writes)
+	entries := managedEntriesOf(object.Object)
+	release := s.resolveHelmRelease(ctx, object, entries)
 	if v := s.streams[stream].view; v != nil {
-		if notes, err = v.inspect(ctx, object.Object, writes); err != nil {
+		if notes, err = v.inspect(ctx, object.Object, entries); err != nil {
 			return nil, err
 		}
 	}
 	if stream == 0 {
-		notes = append(notes, note{topic: topic{effect: Exists}})
+		notes = append(notes, note{effect: Exists})
 		if s.readsWriters {
-			notes = append(notes, s.usage(writes)...)
+			notes = append(notes, s.usage(entries)...)
 		}
 		if release != "" {
-			notes = append(notes, note{topic: topic{effect: InRelease}, detail: release})
+			notes = append(notes, note{effect: InRelease, detail: release})
 		}
 	}
 	return sortNotes(notes), nil
 }
 
-// unseenObjects returns an error if the change may harm objects that no served version shows as they are stored.
-func unseenObjects(change Change, set *crschema.Set) error {
+// checkVisibility returns an error if the change may harm objects that no served version shows as they are stored.
+func checkVisibility(change Change, set *crschema.Set) error {
 	live, next := change.Live, change.Next
 	if len(crdspec.Served(live)) == 0 {
 		before, after := set.Versions(live), set.Versions(next)

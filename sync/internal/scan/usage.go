@@ -13,16 +13,17 @@ import (
 
 var helmReleaseName = fieldpath.MakePathOrDie("metadata", "annotations", marks.HelmReleaseName)
 
-// forgetMovedRelease supersedes the entry of an object's Helm release, if that has
-// moved on. An upgrade that changes only the apiVersion leaves the entry as it was.
-func (s *Scan) forgetMovedRelease(ctx context.Context, object *unstructured.Unstructured, all writes) (release string) {
+// resolveHelmRelease returns the object's Helm release if that still uses a version that goes.
+// If the release's stored manifest has moved on, it marks Helm's entry as superseded instead:
+// an upgrade that changes only the apiVersion leaves that entry as it was.
+func (s *Scan) resolveHelmRelease(ctx context.Context, object *unstructured.Unstructured, all managedEntries) (release string) {
 	for i := range all {
-		w := &all[i]
-		if w.superseded || w.applies || !slices.Contains(s.withdrawn, w.version) || !w.owns(helmReleaseName) {
+		e := &all[i]
+		if e.superseded || e.applies || !slices.Contains(s.withdrawn, e.version) || !e.owns(helmReleaseName) {
 			continue
 		}
 		release = marks.HelmRelease(object)
-		if w.superseded = s.change.ReleaseMoved(ctx, release, w.version); w.superseded {
+		if e.superseded = s.change.ReleaseMoved(ctx, release, e.version); e.superseded {
 			release = ""
 		}
 	}
@@ -30,18 +31,18 @@ func (s *Scan) forgetMovedRelease(ctx context.Context, object *unstructured.Unst
 }
 
 // usage notes the versions and subresources that an object's managers use.
-func (s *Scan) usage(all writes) []note {
+func (s *Scan) usage(all managedEntries) []note {
 	var notes []note
-	for _, w := range all {
-		if slices.Contains(s.removed, w.version) {
-			notes = append(notes, note{topic: topic{effect: NamesRemoved}})
+	for _, e := range all {
+		if slices.Contains(s.removed, e.version) {
+			notes = append(notes, note{effect: NamesRemoved})
 		}
-		if w.superseded {
+		if e.superseded {
 			continue
 		}
-		notes = append(notes, note{topic{Written, w.version}, w.manager, w.time})
-		if w.subresource != "" {
-			notes = append(notes, note{topic{Written, path.Join(w.version, w.subresource)}, w.manager, w.time})
+		notes = append(notes, note{effect: Written, endpoint: e.version, detail: e.manager, time: e.time})
+		if e.subresource != "" {
+			notes = append(notes, note{effect: Written, endpoint: path.Join(e.version, e.subresource), detail: e.manager, time: e.time})
 		}
 	}
 	return notes

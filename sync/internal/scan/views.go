@@ -7,60 +7,75 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
-// revision is the live CRD or the next one, with its schemas.
-type revision struct {
+// crdSchemas is the live CRD or the next one, with its schemas.
+type crdSchemas struct {
 	*crdspec.CRD
 	schemas            map[string]*crschema.Schema
 	served             []string
 	storage, preferred string
 }
 
-func newRevision(crd *crdspec.CRD, set *crschema.Set) revision {
-	return revision{CRD: crd, schemas: set.Versions(crd), served: crdspec.Served(crd), storage: crdspec.Storage(crd), preferred: crdspec.Preferred(crd)}
+func newCRDSchemas(crd *crdspec.CRD, set *crschema.Set) crdSchemas {
+	return crdSchemas{CRD: crd, schemas: set.Versions(crd), served: crdspec.Served(crd), storage: crdspec.Storage(crd), preferred: crdspec.Preferred(crd)}
 }
 
-// only forgets the schemas of all other versions.
-func (r revision) only(versions ...string) revision {
+// only returns a copy that has the schemas of just these versions.
+func (c crdSchemas) only(versions ...string) crdSchemas {
 	known := map[string]*crschema.Schema{}
 	for _, version := range versions {
-		if schema := r.schemas[version]; schema != nil {
+		if schema := c.schemas[version]; schema != nil {
 			known[version] = schema
 		}
 	}
-	r.schemas = known
-	return r
+	c.schemas = known
+	return c
 }
 
-func (r revision) has(version string) bool {
-	return crdspec.Version(r.CRD, version) != nil
+// entryVersion returns the version that a managedFields entry names once this CRD is in effect.
+func (c crdSchemas) entryVersion(e managedEntry) string {
+	if crdspec.Version(c.CRD, e.version) != nil {
+		return e.version
+	}
+	return Successor(c.CRD)
 }
 
-// view is the objects as one served version lists them, and the schemas that this
-// says something about. Without a webhook a conversion only prunes, so that is all
-// of them. What a webhook makes of an object cannot be worked out here.
+// holdsDefault reports whether a value is the default of any version.
+func (c crdSchemas) holdsDefault(value *crschema.Node) bool {
+	for _, schema := range c.schemas {
+		if value.HoldsDefaultOf(schema) {
+			return true
+		}
+	}
+	return false
+}
+
+// view is a list of the objects through one served version, with the schemas that can be
+// checked against that list. Without a webhook a conversion only prunes, so every schema can.
+// With one, the other versions are left out, since only the webhook knows an object's form in them.
 type view struct {
 	version    string
 	schema     *crschema.Schema
-	live, next revision
-	// whole is false if a stored version can hold fields that this one hides.
-	whole bool
+	live, next crdSchemas
+	// showsAll is false if a stored version can hold fields that this one hides.
+	showsAll bool
 	// onlyWriters leaves out the objects that no manager writes through the version.
 	onlyWriters bool
 	// rewrites is true if a migration writes every object.
 	rewrites bool
 
-	stores  []store
-	paths   []requestPath
-	affects bool
+	storedVersions []storedVersion
+	paths          []requestPath
+	// affected is false if the change can do nothing to what the view shows.
+	affected bool
 }
 
 // viewsOf returns the fewest views that show all that a change can do.
 func viewsOf(change Change, set *crschema.Set) []*view {
-	live, next := newRevision(change.Live, set), newRevision(change.Next, set)
+	live, next := newCRDSchemas(change.Live, set), newCRDSchemas(change.Next, set)
 	var views []*view
 	add := func(v view) {
 		v.schema, v.rewrites = live.schemas[v.version], change.Rewrites
-		v.route(set, change.Server)
+		v.prepare(set, change.Server)
 		views = append(views, &v)
 	}
 	stored := live.Status.StoredVersions
@@ -71,10 +86,10 @@ func viewsOf(change Change, set *crschema.Set) []*view {
 			if i == 0 && !hadWebhook {
 				known = append(known, slices.DeleteFunc(slices.Clone(stored), func(v string) bool { return slices.Contains(live.served, v) })...)
 			}
-			v := view{version: version, live: live.only(known...), next: next.only(known...), whole: true}
-			// The webhook is taken to carry over a default that the storage version gains too.
+			v := view{version: version, live: live.only(known...), next: next.only(known...), showsAll: true}
+			// If the storage version changes too, assume that the webhook stores the new defaults of this version.
 			if after := next.schemas[version]; !slices.Contains(stored, version) && after != nil && live.schemas[live.storage] != next.schemas[next.storage] {
-				v.stores = []store{{version: version, before: live.schemas[version], after: after, moved: true}}
+				v.storedVersions = []storedVersion{{version: version, before: live.schemas[version], after: after, rewritten: true}}
 			}
 			add(v)
 		}
@@ -82,23 +97,23 @@ func viewsOf(change Change, set *crschema.Set) []*view {
 		for _, version := range listOrder(change.Live) {
 			switch asStored := slices.Contains(stored, version); {
 			case change.ConvertsFirst && version == next.storage, !change.ConvertsFirst && asStored:
-				add(view{version: version, live: live.only(version), next: next, whole: true})
+				add(view{version: version, live: live.only(version), next: next, showsAll: true})
 			case slices.Contains(next.served, version):
 				// Without the webhook, what a client writes is stored as it is.
-				add(view{version: version, live: live.only(version), next: next.only(version, next.storage), whole: true, onlyWriters: true})
+				add(view{version: version, live: live.only(version), next: next.only(version, next.storage), showsAll: true, onlyWriters: true})
 			}
 		}
 	default:
-		for _, version := range widest(live, set) {
-			add(view{version: version, live: live, next: next, whole: coversAll(live, version, stored, set)})
+		for _, version := range widestVersions(live, set) {
+			add(view{version: version, live: live, next: next, showsAll: coversAll(live, version, stored, set)})
 		}
 	}
 	return views
 }
 
-// widest returns a served version that shows all that is stored or, if none does,
+// widestVersions returns a served version that shows all that is stored or, if none does,
 // each served version that shows something which no other does.
-func widest(live revision, set *crschema.Set) []string {
+func widestVersions(live crdSchemas, set *crschema.Set) []string {
 	candidates := listOrder(live.CRD)
 	for _, version := range candidates {
 		if coversAll(live, version, live.Status.StoredVersions, set) {
@@ -115,7 +130,7 @@ func widest(live revision, set *crschema.Set) []string {
 	return versions
 }
 
-func coversAll(crd revision, wide string, narrow []string, set *crschema.Set) bool {
+func coversAll(crd crdSchemas, wide string, narrow []string, set *crschema.Set) bool {
 	return !slices.ContainsFunc(narrow, func(version string) bool {
 		return crd.schemas[version] != nil && !set.Covers(crd.schemas[wide], crd.schemas[version])
 	})

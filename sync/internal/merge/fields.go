@@ -10,12 +10,12 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
 
-// leaves are the values in an API struct, by paths like webhook.clientConfig.url.
+// flatFields are the values in an API struct, by paths like webhook.clientConfig.url.
 // They are the units that field managers own.
-type leaves map[string]any
+type flatFields map[string]any
 
-func flatten[T any](value *T) (leaves, error) {
-	flat := leaves{}
+func flatten[T any](value *T) (flatFields, error) {
+	flat := flatFields{}
 	if value == nil {
 		return flat, nil
 	}
@@ -24,7 +24,7 @@ func flatten[T any](value *T) (leaves, error) {
 	return flat, err
 }
 
-func (l leaves) add(parent string, nested map[string]any) {
+func (l flatFields) add(parent string, nested map[string]any) {
 	for key, value := range nested {
 		if child, ok := value.(map[string]any); ok {
 			l.add(crdspec.FieldPath(parent, key), child)
@@ -34,7 +34,7 @@ func (l leaves) add(parent string, nested map[string]any) {
 	}
 }
 
-func (l leaves) nest() (map[string]any, error) {
+func (l flatFields) nest() (map[string]any, error) {
 	nested := map[string]any{}
 	for path, value := range l {
 		if err := unstructured.SetNestedField(nested, value, strings.Split(path, ".")...); err != nil {
@@ -44,14 +44,10 @@ func (l leaves) nest() (map[string]any, error) {
 	return nested, nil
 }
 
-func dotted(path string) fieldpath.Path {
-	return fieldPath(strings.Split(path, ".")...)
-}
-
-func fieldPath(names ...string) fieldpath.Path {
-	path := make(fieldpath.Path, len(names))
-	for i := range names {
-		path[i].FieldName = &names[i]
+func parsePath(path string) fieldpath.Path {
+	var parsed fieldpath.Path
+	for name := range strings.SplitSeq(path, ".") {
+		parsed = append(parsed, fieldpath.FieldNameElement(name))
 	}
-	return path
+	return parsed
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
-// round is one look at the server. CRDs of a group share its documents.
-type round struct {
+// snapshot caches discovery and OpenAPI for one poll, so that the CRDs of a group share their documents.
+type snapshot struct {
 	client *cluster.Client
 	began  time.Time
 
@@ -31,10 +31,10 @@ type round struct {
 	openAPI      map[string]map[string]json.RawMessage
 }
 
-// lacks says what the server does not show yet, or returns "".
-func (r *round) lacks(ctx context.Context, e *Expectation) (string, error) {
+// missing says what the server does not show yet, or returns "".
+func (s *snapshot) missing(ctx context.Context, e *Expectation) (string, error) {
 	if len(e.served) == 0 {
-		crd, err := r.client.Get(ctx, e.name)
+		crd, err := s.client.Get(ctx, e.name)
 		if err != nil || crd == nil || !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) ||
 			!apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.NamesAccepted) {
 			return "it is not Established", err
@@ -43,7 +43,7 @@ func (r *round) lacks(ctx context.Context, e *Expectation) (string, error) {
 	resource := crdspec.GroupResource(e.name)
 	// Discovery lists only CRDs that are Established, under the names that were accepted.
 	for _, version := range slices.Concat(e.served, e.withdrawn) {
-		found, err := r.discover(ctx, resource.WithVersion(version))
+		found, err := s.discover(ctx, resource.WithVersion(version))
 		switch serves := slices.Contains(e.served, version); {
 		case err != nil:
 			return "", err
@@ -55,17 +55,17 @@ func (r *round) lacks(ctx context.Context, e *Expectation) (string, error) {
 	}
 	for _, version := range e.served {
 		for _, name := range []string{"/scale", "/status"} {
-			found, err := r.discover(ctx, schema.GroupVersionResource{Group: resource.Group, Version: version, Resource: resource.Resource + name})
+			found, err := s.discover(ctx, schema.GroupVersionResource{Group: resource.Group, Version: version, Resource: resource.Resource + name})
 			if err != nil || (found != nil) != slices.Contains(e.subresources, version+name) {
 				return "discovery does not show the subresources of its version " + version, err
 			}
 		}
-		if listed, err := r.inAggregated(ctx, resource.WithVersion(version)); err != nil || !listed {
+		if listed, err := s.inAggregated(ctx, resource.WithVersion(version)); err != nil || !listed {
 			return "aggregated discovery does not list its version " + version, err
 		}
 	}
 	for version, want := range e.schemas {
-		got, err := r.published(ctx, schema.GroupVersion{Group: resource.Group, Version: version}, e.names.Kind)
+		got, err := s.published(ctx, schema.GroupVersion{Group: resource.Group, Version: version}, e.names.Kind)
 		if err != nil || got != want {
 			return "OpenAPI does not show its new schema for " + version, err
 		}
@@ -80,18 +80,18 @@ func (e *Expectation) matches(found *metav1.APIResource) bool {
 		(found.StorageVersionHash == "" || found.StorageVersionHash == e.storageHash)
 }
 
-func (r *round) discover(ctx context.Context, resource schema.GroupVersionResource) (*metav1.APIResource, error) {
+func (s *snapshot) discover(ctx context.Context, resource schema.GroupVersionResource) (*metav1.APIResource, error) {
 	gv := resource.GroupVersion()
-	resources, known := r.resources[gv]
+	resources, known := s.resources[gv]
 	if !known {
 		var err error
-		if resources, err = r.client.Resources(ctx, gv); err != nil {
+		if resources, err = s.client.Resources(ctx, gv); err != nil {
 			return nil, err
 		}
-		if r.resources == nil {
-			r.resources = map[schema.GroupVersion][]metav1.APIResource{}
+		if s.resources == nil {
+			s.resources = map[schema.GroupVersion][]metav1.APIResource{}
 		}
-		r.resources[gv] = resources
+		s.resources[gv] = resources
 	}
 	if at := slices.IndexFunc(resources, func(found metav1.APIResource) bool { return found.Name == resource.Resource }); at >= 0 {
 		return &resources[at], nil
@@ -99,38 +99,38 @@ func (r *round) discover(ctx context.Context, resource schema.GroupVersionResour
 	return nil, nil
 }
 
-func (r *round) inAggregated(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
-	if r.aggregated == nil {
+func (s *snapshot) inAggregated(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+	if s.aggregated == nil {
 		var err error
-		if r.aggregated, r.hasAggregated, err = r.client.AggregatedSince(ctx, r.began); err != nil {
+		if s.aggregated, s.hasAggregated, err = s.client.AggregatedSince(ctx, s.began); err != nil {
 			return false, err
 		}
 	}
-	return !r.hasAggregated || r.aggregated.Has(resource), nil
+	return !s.hasAggregated || s.aggregated.Has(resource), nil
 }
 
-func (r *round) published(ctx context.Context, gv schema.GroupVersion, kind string) (outline, error) {
-	if gv.Group != r.openAPIGroup {
-		r.openAPIGroup, r.openAPI = gv.Group, map[string]map[string]json.RawMessage{}
+func (s *snapshot) published(ctx context.Context, gv schema.GroupVersion, kind string) (schemaDigest, error) {
+	if gv.Group != s.openAPIGroup {
+		s.openAPIGroup, s.openAPI = gv.Group, map[string]map[string]json.RawMessage{}
 	}
-	schemas, known := r.openAPI[gv.Version]
+	schemas, known := s.openAPI[gv.Version]
 	if !known {
 		var err error
-		if schemas, err = r.client.OpenAPI(ctx, gv); err != nil {
-			return outline{}, err
+		if schemas, err = s.client.OpenAPI(ctx, gv); err != nil {
+			return schemaDigest{}, err
 		}
-		r.openAPI[gv.Version] = schemas
+		s.openAPI[gv.Version] = schemas
 	}
 	// The server names the schema of example.com/v1 Widget com.example.v1.Widget.
 	labels := strings.Split(gv.Group, ".")
 	slices.Reverse(labels)
 	raw, ok := schemas[strings.Join(append(labels, gv.Version, kind), ".")]
 	if !ok {
-		return outline{}, nil
+		return schemaDigest{}, nil
 	}
 	var props apiextensionsv1.JSONSchemaProps
 	if err := json.Unmarshal(raw, &props); err != nil {
-		return outline{}, fmt.Errorf("decoding the OpenAPI schema of %s: %w", kind, err)
+		return schemaDigest{}, fmt.Errorf("decoding the OpenAPI schema of %s: %w", kind, err)
 	}
-	return outlineOf(&props), nil
+	return digestOf(&props), nil
 }

@@ -11,34 +11,34 @@ import (
 // An object meets two schemas on its way to a client. It is read under that of the
 // version which it is stored in, and then converted to the version of the request.
 
-// store is a version that an object may be stored in, before and after the change.
-type store struct {
+// storedVersion is a version that an object may be stored in, before and after the change.
+type storedVersion struct {
 	version string
-	// before and after are nil where a webhook stands between the store and the view.
+	// before and after are nil if a webhook converts between this version and the listed one.
 	before, after *crschema.Schema
-	// moved is true if the object gets to after by a write, which also stores its defaults.
-	moved bool
+	// rewritten is true if a write moves the object to the schema after. That write also stores its defaults.
+	rewritten bool
 }
 
 // requestPath is a version that clients use after the change, and the one that they used before.
 type requestPath struct {
 	from, to      string
 	before, after *crschema.Schema
-	// matters is true if the version is the preferred one or the storage version.
-	// Any other matters to an object only if one of its managers used it.
-	matters bool
+	// blocks is true if a violation in this version stops the change, as in the preferred version
+	// and the storage version. Any other does so only if one of the object's managers used it.
+	blocks bool
 	// onlyWriters leaves out the objects that no manager wrote through from.
 	onlyWriters bool
-	// shown is true if the view hides nothing of an object that to has.
-	shown bool
+	// fullyListed is true if the listed version shows every field that the version to has.
+	fullyListed bool
 
-	// changed evaluates what after demands beyond before, and the other two all of a schema.
-	changed, wholeAfter, wholeBefore *crschema.Validator
+	// newRules validates only the constraints that after adds. The other two validate a whole schema.
+	newRules, allRulesAfter, allRulesBefore *crschema.Validator
 }
 
-// route finds the view's stores and request paths, and whether any of them changes.
-func (v *view) route(set *crschema.Set, server crschema.Server) {
-	v.addStores()
+// prepare finds the view's stored versions and request paths, and whether any of them changes.
+func (v *view) prepare(set *crschema.Set, server crschema.Server) {
+	v.addStoredVersions()
 	v.addRequestPaths()
 	validators := map[[2]*crschema.Schema]*crschema.Validator{}
 	validator := func(schema, since *crschema.Schema) *crschema.Validator {
@@ -48,25 +48,25 @@ func (v *view) route(set *crschema.Set, server crschema.Server) {
 	}
 	for i := range v.paths {
 		p := &v.paths[i]
-		p.changed, p.wholeAfter, p.wholeBefore = validator(p.after, p.before), validator(p.after, nil), validator(p.before, nil)
-		p.shown = v.whole || p.from == p.to && set.Covers(v.schema, p.before) || set.Covers(v.schema, p.after)
+		p.newRules, p.allRulesAfter, p.allRulesBefore = validator(p.after, p.before), validator(p.after, nil), validator(p.before, nil)
+		p.fullyListed = v.showsAll || p.from == p.to && set.Covers(v.schema, p.before) || set.Covers(v.schema, p.after)
 		reveals := p.before != p.after && !set.Covers(p.before, v.schema)
-		v.affects = v.affects || reveals || set.Affects(p.before, p.after)
+		v.affected = v.affected || reveals || set.Affects(p.before, p.after)
 	}
-	for _, s := range v.stores {
-		v.affects = v.affects || s.before != nil && set.Affects(s.before, s.after)
+	for _, s := range v.storedVersions {
+		v.affected = v.affected || s.before != nil && set.Affects(s.before, s.after)
 	}
 	// managedFields can name a version that is not served.
 	for version, before := range v.live.schemas {
 		after := v.next.schemas[version]
-		v.affects = v.affects || after != nil && set.Affects(before, after)
+		v.affected = v.affected || after != nil && set.Affects(before, after)
 	}
 }
 
-func (v *view) addStores() {
-	add := func(s store) {
+func (v *view) addStoredVersions() {
+	add := func(s storedVersion) {
 		if s.before != nil && s.after != nil {
-			v.stores = append(v.stores, s)
+			v.storedVersions = append(v.storedVersions, s)
 		}
 	}
 	stored := v.live.Status.StoredVersions
@@ -78,13 +78,13 @@ func (v *view) addStores() {
 		switch {
 		case v.onlyWriters:
 		case !v.rewrites:
-			add(store{version: version, before: before, after: v.next.schemas[version]})
+			add(storedVersion{version: version, before: before, after: v.next.schemas[version]})
 		case !slices.Contains(v.live.served, version):
 			// The migration's own write cannot go through that version.
-			add(store{version: version, before: before, after: before})
+			add(storedVersion{version: version, before: before, after: before})
 		}
 		if v.rewrites || v.onlyWriters || v.next.storage != v.live.storage {
-			add(store{version: version, before: before, after: v.next.schemas[v.next.storage], moved: true})
+			add(storedVersion{version: version, before: before, after: v.next.schemas[v.next.storage], rewritten: true})
 		}
 	}
 }
@@ -99,7 +99,7 @@ func (v *view) addRequestPaths() {
 			v.paths = append(v.paths, p)
 		}
 	}
-	// Clients that used no particular version have been using this one.
+	// The clients of a new version are taken to have used this one so far.
 	usual := v.live.storage
 	if !slices.Contains(v.live.served, usual) {
 		usual = v.live.preferred
@@ -109,16 +109,16 @@ func (v *view) addRequestPaths() {
 		if !slices.Contains(v.live.served, version) {
 			from = usual
 		}
-		add(requestPath{from: from, to: version, matters: version == v.next.preferred || version == v.next.storage})
+		add(requestPath{from: from, to: version, blocks: version == v.next.preferred || version == v.next.storage})
 	}
 	if v.live.preferred != v.next.preferred {
-		add(requestPath{from: v.live.preferred, to: v.next.preferred, matters: true})
+		add(requestPath{from: v.live.preferred, to: v.next.preferred, blocks: true})
 	}
 	if v.live.storage != v.next.storage {
-		add(requestPath{from: usual, to: v.next.storage, matters: true})
+		add(requestPath{from: usual, to: v.next.storage, blocks: true})
 	}
 	for _, version := range crdspec.Withdrawn(v.live.CRD, v.next.CRD) {
-		add(requestPath{from: version, to: Successor(v.next.CRD), matters: true, onlyWriters: true})
+		add(requestPath{from: version, to: Successor(v.next.CRD), blocks: true, onlyWriters: true})
 	}
 }
 
