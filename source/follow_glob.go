@@ -72,9 +72,9 @@ func (l *Loader) Expand(ctx context.Context, sources []config.Source) []Member {
 // that has an inventory in the store keeps that inventory's name. Without a glob
 // it makes no request.
 func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store *inventory.Store) []Member {
-	names, followed := memberNames{taken: sets.New[string]()}, sets.New[follow.Ref]()
+	taken, followed := sets.New[string](), sets.New[follow.Ref]()
 	for _, src := range sources {
-		names.taken.Insert(src.Name)
+		taken.Insert(src.Name)
 		if src.Follow != nil {
 			followed.Insert(follow.RefOf(src.Follow))
 		}
@@ -85,10 +85,7 @@ func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store 
 			members = append(members, Member{Source: src})
 			continue
 		}
-		matches, err := l.matches(ctx, src)
-		if len(matches) > 0 && store != nil && names.recorded == nil {
-			names.recorded, err = recordedReleases(ctx, src, store)
-		}
+		matches, recorded, err := l.matches(ctx, src, store)
 		if err != nil {
 			members = append(members, Member{Source: src, Err: err})
 			continue
@@ -97,7 +94,7 @@ func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store 
 		for _, release := range matches {
 			if !followed.Has(release) {
 				followed.Insert(release)
-				members = append(members, memberOf(src, release, names))
+				members = append(members, memberOf(src, release, memberNames{taken, recorded}))
 			}
 		}
 		slices.SortFunc(members[first:], func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
@@ -105,36 +102,27 @@ func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store 
 	return members
 }
 
-func (l *Loader) matches(ctx context.Context, glob config.Source) ([]follow.Ref, error) {
+// matches lists a glob's releases, and the Release of each inventory by the name of its source.
+func (l *Loader) matches(ctx context.Context, glob config.Source, store *inventory.Store) ([]follow.Ref, map[string]string, error) {
 	reader, err := l.followReader(glob.Follow)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	ctx, cancel := withListTimeout(ctx, glob)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(glob.Timeout, config.Default().Timeout))
 	defer cancel()
-	return reader.Matches(ctx, follow.RefOf(glob.Follow), glob.Follow.Selector)
-}
-
-// recordedReleases returns the Release of every inventory, by the name of its source.
-func recordedReleases(ctx context.Context, glob config.Source, store *inventory.Store) (map[string]string, error) {
-	ctx, cancel := withListTimeout(ctx, glob)
-	defer cancel()
+	matches, err := reader.Matches(ctx, follow.RefOf(glob.Follow), glob.Follow.Selector)
+	if len(matches) == 0 || store == nil {
+		return matches, nil, err
+	}
 	inventories, unreadable, err := store.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	releases := map[string]string{}
+	recorded := map[string]string{}
 	for _, inv := range inventories {
-		releases[inv.Owner.Source] = inv.Release
+		recorded[inv.Owner.Source] = inv.Release
 	}
 	for _, inv := range unreadable {
-		releases[inv.Source] = ""
+		recorded[inv.Source] = ""
 	}
-	return releases, nil
-}
-
-func withListTimeout(ctx context.Context, glob config.Source) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, cmp.Or(glob.Timeout, config.Default().Timeout))
+	return matches, recorded, err
 }
 
 func memberOf(glob config.Source, release follow.Ref, names memberNames) Member {

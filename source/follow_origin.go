@@ -10,6 +10,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/follow"
@@ -176,23 +177,19 @@ func (o *origins) files(ctx context.Context, origin follow.Origin, pattern strin
 
 // readFiles keeps what it has read, so that a poll unpacks nothing. label
 // stands for the pattern, which can depend on where the content turns out to be.
-func (l *Loader) readFiles(ctx context.Context, rev *Revision, pattern func(fetch.Tree) string, label string) (files []follow.File, err error) {
+func (l *Loader) readFiles(ctx context.Context, rev *Revision, pattern func(fetch.Tree) string, label string) ([]follow.File, error) {
 	key := fmt.Sprintf("files %q", []string{rev.Locator, rev.ID, rev.Inputs, label})
-	if l.cache.Load(key, &files) {
-		return files, nil
-	}
-	defer func() { err = rev.resolved.env.Redactor.Redact(l.cache.Explain(err)) }()
-	work, err := l.cache.NewWorkspace()
-	if err != nil {
-		return nil, err
-	}
-	defer work.Remove()
-	tree, err := rev.resolved.content.Fetch(ctx, archive.Folder{Dir: filepath.Join(work.Dir, "source"), Budget: archive.NewBudget(l.opts.Limits)})
-	if err != nil {
-		return nil, err
-	}
-	if files, err = follow.ReadFiles(tree.Root, pattern(tree), l.opts.Limits.Files, maxValuesFile); err != nil {
-		return nil, err
-	}
-	return files, l.cache.Store(key, files)
+	files, err := cache.LoadOrCompute(l.cache, key, func() ([]follow.File, error) {
+		work, err := l.cache.NewWorkspace()
+		if err != nil {
+			return nil, err
+		}
+		defer work.Remove()
+		tree, err := rev.resolved.content.Fetch(ctx, archive.Folder{Dir: filepath.Join(work.Dir, "source"), Budget: archive.NewBudget(l.opts.Limits)})
+		if err != nil {
+			return nil, err
+		}
+		return follow.ReadFiles(tree.Root, pattern(tree), l.opts.Limits.Files, maxValuesFile)
+	})
+	return files, rev.resolved.env.Redactor.Redact(l.cache.Explain(err))
 }

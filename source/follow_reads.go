@@ -2,8 +2,8 @@ package source
 
 import (
 	"context"
+	"reflect"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,20 +25,17 @@ type Read struct {
 // object names are missing, and complete is false. Those are only ever read
 // by name, with get.
 func (l *Loader) Reads(ctx context.Context, src config.Source) (reads []Read, complete bool) {
-	byName := func(resource schema.GroupResource, namespace, name string) {
-		if !slices.ContainsFunc(reads, func(r Read) bool { return r.Resource == resource && r.Namespace == namespace && r.Name == name }) {
-			reads = append(reads, Read{resource, namespace, name, []string{"get"}})
+	byName := func(ref follow.Ref) {
+		read := Read{ref.Kind.Resource(), ref.Namespace, ref.Name, []string{"get"}}
+		if !slices.ContainsFunc(reads, func(r Read) bool { return reflect.DeepEqual(r, read) }) {
+			reads = append(reads, read)
 		}
 	}
 	watched := func(kind follow.Kind, namespace string) {
 		reads = append(reads, Read{Resource: kind.Resource(), Namespace: namespace, Verbs: []string{"get", "list", "watch"}})
 	}
 	if src.Auth != nil && src.Auth.Secret != "" {
-		namespace, name, qualified := strings.Cut(src.Auth.Secret, "/")
-		if !qualified {
-			namespace, name = l.opts.Namespace, src.Auth.Secret
-		}
-		byName(schema.GroupResource{Resource: "secrets"}, namespace, name)
+		byName(l.secretOf(src.Auth))
 	}
 	if src.Follow == nil || src.Follow.Path != "" {
 		return reads, true
@@ -53,7 +50,7 @@ func (l *Loader) Reads(ctx context.Context, src config.Source) (reads []Read, co
 	}
 	named, complete := l.namedByReleases(ctx, src)
 	for _, ref := range named {
-		byName(ref.Kind.Resource(), ref.Namespace, ref.Name)
+		byName(ref)
 	}
 	return reads, complete
 }
@@ -65,7 +62,7 @@ func (l *Loader) namedByReleases(ctx context.Context, src config.Source) (named 
 	}
 	releases := []follow.Ref{follow.RefOf(src.Follow)}
 	if IsGlob(src) {
-		releases, err = l.matches(ctx, src)
+		releases, _, err = l.matches(ctx, src, nil)
 	}
 	complete = err == nil
 	for _, release := range releases {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
@@ -56,9 +58,7 @@ func (l *Loader) likelySwitches(ctx context.Context, rev *Revision) []toggle {
 
 // flip returns the values with the toggle the other way.
 func (t toggle) flip(values map[string]any) map[string]any {
-	flipped := map[string]any{t.path[len(t.path)-1]: !t.value}
-	for _, key := range slices.Backward(t.path[:len(t.path)-1]) {
-		flipped = map[string]any{key: flipped}
-	}
+	flipped := map[string]any{}
+	_ = unstructured.SetNestedField(flipped, !t.value, t.path...) // It cannot fail on an empty map.
 	return helm.MergeValues(values, flipped)
 }

@@ -86,7 +86,7 @@ func TestGitTreeBomb(t *testing.T) {
 
 func TestHangingServerHoldsUpNoOtherSource(t *testing.T) {
 	t.Parallel()
-	const hanging = 5 // More than there are slots.
+	const hanging = allRenderSlots + 1
 	asked, answer := make(chan struct{}, hanging), make(chan struct{})
 	repo := server.NewChartRepo(t)
 	repo.Add(chart(t, "1.0.0", "slow"))
@@ -104,6 +104,7 @@ func TestHangingServerHoldsUpNoOtherSource(t *testing.T) {
 	var group errgroup.Group
 	for range hanging {
 		l := newLoader(t)
+		l.downloadWait = time.Millisecond
 		group.Go(func() error {
 			_, err := load(t.Context(), l, src)
 			return err
@@ -138,6 +139,6 @@ func TestSlots(t *testing.T) {
 		for _, release := range releases {
 			release()
 		}
-		equal(t, "slots in use", len(s.quick)+len(s.slow), 0)
+		equal(t, "every slot is free", s.running.TryAcquire(4) && s.recent.TryAcquire(2), true)
 	})
 }

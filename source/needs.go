@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -15,14 +16,13 @@ import (
 	"github.com/crdsync/crdsync/source/internal/verify"
 )
 
-// How long a render keeps its process and its slot while it waits for a server.
-const patience = 2 * time.Second
-
 // needs fetches what one render asks for: dependencies and remote bases.
 type needs struct {
-	env     fetch.Env
-	dir     string
-	budget  *archive.Budget
+	env    fetch.Env
+	dir    string
+	budget *archive.Budget
+	// wait is the Loader's downloadWait.
+	wait    time.Duration
 	started map[render.Need]*download
 	// slow is the download that ended the latest attempt, if one did.
 	slow *download
@@ -34,20 +34,20 @@ type download struct {
 	err  error
 }
 
-func newNeeds(env fetch.Env, dir string, budget *archive.Budget) *needs {
-	env.Keys = verify.Keys{} // They sign the source, not other people's charts.
-	return &needs{env: env, dir: dir, budget: budget, started: map[render.Need]*download{}}
+func (l *Loader) newNeeds(env fetch.Env, dir string, budget *archive.Budget) *needs {
+	env.Keys = verify.Keys{} // The keys are for the source itself, and do not sign its dependencies.
+	return &needs{env: env, dir: dir, budget: budget, wait: l.downloadWait, started: map[render.Need]*download{}}
 }
 
 // run renders. If a server is slow, the render gives up its slot to other
 // sources, and starts again when the download is there.
 func (n *needs) run(ctx context.Context, req render.Request) (*render.Result, error) {
 	req.Fetch = func(_ context.Context, need render.Need) (string, error) {
-		d := n.start(ctx, need) // It outlives the attempt, and so the attempt's context.
+		d := n.start(ctx, need) // The download may outlive this attempt, so it does not take the attempt's context.
 		select {
 		case <-d.done:
 			return d.dir, d.err
-		case <-time.After(patience):
+		case <-time.After(n.wait):
 			n.slow = d
 			return "", errors.New("the download is still running")
 		}
@@ -55,7 +55,7 @@ func (n *needs) run(ctx context.Context, req render.Request) (*render.Result, er
 	for {
 		release, err := renderSlots.take(ctx)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("waiting for other renders to end: %w", err)
 		}
 		n.slow = nil
 		result, err := render.Run(ctx, req)
@@ -63,7 +63,7 @@ func (n *needs) run(ctx context.Context, req render.Request) (*render.Result, er
 		if n.slow == nil {
 			return result, err
 		}
-		// The render judges a failure: a URL that is no repository may be a file.
+		// A failed download goes back to the render too, which may then try the URL as a file.
 		if <-n.slow.done; ctx.Err() != nil {
 			return nil, cmp.Or(n.slow.err, context.Cause(ctx))
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/crdsync/crdsync/source/internal/render"
 )
 
-// outcome is the record of a render.
+// outcome is the cache's record of a render.
 type outcome struct {
 	Result render.Result
 	// NoCRDs is the message of an error that matches ErrNoCRDs.
@@ -91,7 +91,7 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 		return outcome{}, err
 	}
 	s := rev.settings
-	result, err := newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
+	result, err := l.newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
 		Root: tree.Root, Path: tree.Path, Packaged: tree.Packaged, Form: s.Form, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
 		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
 		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues,

@@ -2,47 +2,36 @@ package source
 
 import (
 	"context"
-	"fmt"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // renderSlots bound the render processes, and so their memory, across every Loader.
 var renderSlots = newSlots(2, 3*time.Second)
 
-// slots admit a few jobs at a time. One that runs long moves to a second lane
-// of the same width, so that it holds up no queue.
+// slots start a few jobs at a time. A job that runs long stops counting toward
+// those, so that it holds up no queue, until twice as many are running in all.
 type slots struct {
-	quick, slow chan struct{}
-	slowAfter   time.Duration
+	running, recent *semaphore.Weighted
+	slowAfter       time.Duration
 }
 
-func newSlots(width int, slowAfter time.Duration) slots {
-	return slots{make(chan struct{}, width), make(chan struct{}, width), slowAfter}
+func newSlots(width int64, slowAfter time.Duration) slots {
+	return slots{semaphore.NewWeighted(2 * width), semaphore.NewWeighted(width), slowAfter}
 }
 
+// take fails only if the context ends first.
 func (s slots) take(ctx context.Context) (release func(), err error) {
-	select {
-	case s.quick <- struct{}{}:
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for other renders to end: %w", context.Cause(ctx))
+	if s.running.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
 	}
-	ended, freed := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(freed)
-		select {
-		case <-ended:
-			<-s.quick
-			return
-		case <-time.After(s.slowAfter):
-		}
-		select {
-		case <-ended:
-			<-s.quick
-		case s.slow <- struct{}{}:
-			<-s.quick
-			<-ended
-			<-s.slow
-		}
-	}()
-	return func() { close(ended); <-freed }, nil
+	if s.recent.Acquire(ctx, 1) != nil {
+		s.running.Release(1)
+		return nil, context.Cause(ctx)
+	}
+	makeRoom := sync.OnceFunc(func() { s.recent.Release(1) })
+	timer := time.AfterFunc(s.slowAfter, makeRoom)
+	return func() { timer.Stop(); makeRoom(); s.running.Release(1) }, nil
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,6 +57,8 @@ type Loader struct {
 	opts    Options
 	cache   *cache.Cache
 	folders follow.Folders
+	// downloadWait is how long a render keeps its process and its slot while it waits for a server.
+	downloadWait time.Duration
 }
 
 const cacheSize = 1 << 30
@@ -71,7 +74,7 @@ func NewLoader(opts Options) *Loader {
 		userCache, _ := os.UserCacheDir() // Without a home, it is the working directory.
 		opts.CacheDir = filepath.Join(userCache, "crdsync")
 	}
-	return &Loader{opts: opts, cache: cache.New(opts.CacheDir, cacheSize)}
+	return &Loader{opts: opts, cache: cache.New(opts.CacheDir, cacheSize), downloadWait: 2 * time.Second}
 }
 
 // Bundle is what a revision yields. The CRDs themselves stay on disk; see Loader.Open.

@@ -60,12 +60,12 @@ func Is(file *os.File) bool {
 // under name, and that name is returned.
 func Unpack(ctx context.Context, file *os.File, name string, into Folder) (single string, err error) {
 	err = into.Write(func(w *Writer) error {
-		var stream io.Reader = file
+		var stream io.Reader = io.NewSectionReader(file, 0, math.MaxInt64)
 		switch formatOfFile(file) {
 		case zipped:
 			return unzip(ctx, file, w)
 		case gzipped:
-			if stream, err = gzip.NewReader(file); err != nil {
+			if stream, err = gzip.NewReader(stream); err != nil {
 				return err
 			}
 		}

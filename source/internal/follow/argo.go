@@ -3,6 +3,7 @@ package follow
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -14,7 +15,6 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/semtag"
@@ -105,7 +105,7 @@ func (r Reader) applicationParts(ctx context.Context, object *unstructured.Unstr
 	return parts, nil
 }
 
-// specOfSource returns a source as it is written, which decode has shown to be there.
+// specOfSource returns a source as it is written. The caller has decoded it, so it exists.
 func specOfSource(app *unstructured.Unstructured, index int) any {
 	spec, _ := app.Object["spec"].(map[string]any)
 	if sources, _ := spec["sources"].([]any); len(sources) > index {
@@ -183,10 +183,9 @@ func (r Reader) overridden(ctx context.Context, origin Origin, app application, 
 			}
 		}
 	}
-	var fields map[string]any
 	var changed appSource
-	if err = cmp.Or(err, json.Unmarshal(merged, &fields)); err == nil {
-		err = decode(fields, &changed)
+	if err == nil {
+		err = decode(json.RawMessage(merged), &changed)
 	}
 	changed.appLocator = source.appLocator
 	return changed, err

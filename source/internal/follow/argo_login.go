@@ -17,7 +17,7 @@ const secretType = "argocd.argoproj.io/secret-type"
 // template with the longest prefix of its URL.
 func (r Reader) argoLogin(namespace, repoURL string) func(context.Context) (credentials.Credentials, error) {
 	return func(ctx context.Context) (credentials.Credentials, error) {
-		secrets, err := r.Objects.List(ctx, secret.Resource(), namespace, secretType+" in (repository,repo-creds)")
+		secrets, err := r.Objects.List(ctx, Secret.Resource(), namespace, secretType+" in (repository,repo-creds)")
 		if apierrors.IsForbidden(err) {
 			return credentials.Credentials{}, errors.New("the repository Secrets of Argo CD can only be found by listing Secrets, which is forbidden, so this source needs its own auth")
 		} else if err != nil {
@@ -29,12 +29,12 @@ func (r Reader) argoLogin(namespace, repoURL string) func(context.Context) (cred
 			longest int
 		)
 		for _, candidate := range secrets {
-			data, err := dataOf(&candidate)
+			data, err := dataOf(Secret, &candidate)
 			if err != nil || len(data["password"])+len(data["bearerToken"])+len(data["sshPrivateKey"])+len(data["tlsClientCertKey"]) == 0 {
 				continue
 			}
 			if fit := fitOf(plainURL(string(data["url"])), plainURL(repoURL), candidate.GetLabels()[secretType] == "repo-creds"); fit > longest {
-				from, login, longest = Ref{secret, namespace, candidate.GetName()}, data, fit
+				from, login, longest = Ref{Secret, namespace, candidate.GetName()}, data, fit
 			}
 		}
 		if login == nil {
@@ -70,7 +70,7 @@ func (r Reader) fromArgoSecret(ctx context.Context, from Ref, data map[string][]
 		"identity": data["sshPrivateKey"], "tls.crt": data["tlsClientCertData"], "tls.key": data["tlsClientCertKey"],
 	}
 	if len(renamed["identity"]) > 0 {
-		hosts, _, err := r.data(ctx, Ref{configMap, from.Namespace, "argocd-ssh-known-hosts-cm"})
+		hosts, _, err := r.Data(ctx, Ref{configMap, from.Namespace, "argocd-ssh-known-hosts-cm"})
 		if err != nil {
 			return credentials.Credentials{}, err
 		}

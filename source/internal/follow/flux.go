@@ -85,13 +85,13 @@ func (h helmRelease) name() string {
 func (r Reader) valuesOf(ctx context.Context, release helmRelease) (merged map[string]any, secrets []types.UID, err error) {
 	merged = map[string]any{}
 	for _, from := range release.Spec.ValuesFrom {
-		if from.Kind != configMap && from.Kind != secret {
+		if from.Kind != configMap && from.Kind != Secret {
 			return nil, nil, fmt.Errorf("valuesFrom names a %q; it has to be a ConfigMap or a Secret", from.Kind)
 		}
 		ref, key := Ref{from.Kind, release.Metadata.Namespace, from.Name}, cmp.Or(from.ValuesKey, "values.yaml")
-		data, uid, err := r.data(ctx, ref)
+		data, uid, err := r.Data(ctx, ref)
 		text, found := data[key]
-		if found && from.Kind == secret {
+		if found && from.Kind == Secret {
 			secrets = append(secrets, uid)
 		}
 		switch {

@@ -255,7 +255,7 @@ func (r Reader) artifactOf(ctx context.Context, chart chartSource) (*config.HTTP
 func (s *fluxSource) secrets() (refs []Ref) {
 	for _, name := range []string{s.Spec.SecretRef.Name, s.Spec.CertSecretRef.Name} {
 		if name != "" {
-			refs = append(refs, Ref{secret, s.ref.Namespace, name})
+			refs = append(refs, Ref{Secret, s.ref.Namespace, name})
 		}
 	}
 	return refs
@@ -268,7 +268,7 @@ func (r Reader) fluxLogin(repository *fluxSource) func(context.Context) (credent
 			contents []map[string][]byte
 		)
 		for _, ref := range repository.secrets() {
-			switch data, _, err := r.data(ctx, ref); {
+			switch data, _, err := r.Data(ctx, ref); {
 			case r.Declared && (errors.Is(err, errMissing) || errors.Is(err, errEncrypted)):
 				// Repositories seldom hold their Secrets in the clear. The caller's own logins may do.
 			case err != nil:

@@ -22,7 +22,7 @@ func (r Reader) Named(ctx context.Context, ref Ref, withLogin bool) (named []Ref
 		return nil, err
 	}
 	for _, from := range release.Spec.ValuesFrom {
-		if from.Kind == configMap || from.Kind == secret {
+		if from.Kind == configMap || from.Kind == Secret {
 			named = append(named, Ref{from.Kind, ref.Namespace, from.Name})
 		}
 	}

@@ -28,10 +28,11 @@ type Objects interface {
 // Kind is a kind of object that following reads.
 type Kind string
 
-// The kinds of release.
+// The kinds of release, and the kind that holds credentials.
 const (
 	HelmRelease Kind = "HelmRelease"
 	Application Kind = "Application"
+	Secret      Kind = "Secret"
 )
 
 const (
@@ -41,7 +42,6 @@ const (
 	ociRepository    Kind = "OCIRepository"
 	externalArtifact Kind = "ExternalArtifact"
 	configMap        Kind = "ConfigMap"
-	secret           Kind = "Secret"
 
 	fluxSources = "source.toolkit.fluxcd.io"
 )
@@ -55,7 +55,7 @@ var resources = map[Kind]schema.GroupResource{
 	ociRepository:    {Group: fluxSources, Resource: "ocirepositories"},
 	externalArtifact: {Group: fluxSources, Resource: "externalartifacts"},
 	configMap:        {Resource: "configmaps"},
-	secret:           {Resource: "secrets"},
+	Secret:           {Resource: "secrets"},
 }
 
 // Resource returns the API's name for the kind.
@@ -188,13 +188,13 @@ func decode(object, into any) error {
 	return nil
 }
 
-// data returns the content of a ConfigMap or a Secret.
-func (r Reader) data(ctx context.Context, ref Ref) (map[string][]byte, types.UID, error) {
+// Data returns the content of a ConfigMap or a Secret.
+func (r Reader) Data(ctx context.Context, ref Ref) (map[string][]byte, types.UID, error) {
 	object, err := r.get(ctx, ref)
 	if err != nil {
 		return nil, "", err
 	}
-	data, err := dataOf(object)
+	data, err := dataOf(ref.Kind, object)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", ref, err)
 	}
@@ -203,12 +203,12 @@ func (r Reader) data(ctx context.Context, ref Ref) (map[string][]byte, types.UID
 
 var errEncrypted = errors.New("it is encrypted with SOPS; decrypt it into the folder")
 
-func dataOf(object *unstructured.Unstructured) (map[string][]byte, error) {
+func dataOf(kind Kind, object *unstructured.Unstructured) (map[string][]byte, error) {
 	if object.Object["sops"] != nil {
 		return nil, errEncrypted
 	}
 	fields := map[string]any{"text": object.Object["data"]}
-	if Kind(object.GetKind()) == secret {
+	if kind == Secret {
 		fields = map[string]any{"encoded": object.Object["data"], "text": object.Object["stringData"]}
 	}
 	var content struct {

@@ -80,12 +80,7 @@ func (r remote) readPack(ctx context.Context, file *os.File, history bool) (obje
 	return objects{packfile.NewPackfileWithCache(index, folder, reopened, objectcache.NewObjectLRU(cacheSize), streamAbove), index}, nil
 }
 
-// decodable is a commit, tag or tree.
-type decodable interface {
-	Decode(plumbing.EncodedObject) error
-}
-
-func (o objects) decode(hash plumbing.Hash, into decodable) error {
+func (o objects) decode(hash plumbing.Hash, into object.Object) error {
 	encoded, err := o.Get(hash)
 	if err != nil {
 		return fmt.Errorf("reading object %s: %w", hash, err)

@@ -118,7 +118,7 @@ func (s *session) pack(request *packp.UploadPackRequest, limit config.Size) (io.
 		return nil, err
 	}
 	response := packp.NewUploadPackResponse(request)
-	if err := response.Decode(io.NopCloser(web.Limit(answer, limit))); err != nil {
+	if err := response.Decode(web.Limit(io.NopCloser(answer), limit)); err != nil {
 		return nil, fmt.Errorf("asking for the commit: %w", err)
 	}
 	switch {

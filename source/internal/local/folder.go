@@ -44,14 +44,7 @@ func resolveFolder(ctx context.Context, env fetch.Env, dir, inner string) (*fetc
 	if err := s.include(ctx, start); err != nil {
 		return nil, err
 	}
-	digest, err := s.hash(start, func(_ string, e entry, content io.Reader) error {
-		if e.kind.IsRegular() {
-			if _, err := io.Copy(io.Discard, content); err != nil {
-				return err
-			}
-		}
-		return context.Cause(ctx)
-	})
+	digest, err := s.hash(start, func(string, entry, io.Reader) error { return context.Cause(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +154,7 @@ func (s *selection) addLink(name string) (end string, inside bool, err error) {
 	return end, inside, s.budget.Spend(0)
 }
 
-// hash returns the digest of the names, and of the content as visit reads it.
+// hash returns the digest of the names, and of the content that it hands to visit.
 func (s *selection) hash(start string, visit func(name string, e entry, content io.Reader) error) (string, error) {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q\n", start)
@@ -182,6 +175,20 @@ func (s *selection) hash(start string, visit func(name string, e entry, content 
 		fmt.Fprintf(sum, "%q %q %s\n", name, e.target, digest)
 	}
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), nil
+}
+
+// hashFile returns a file's digest, from the very bytes that read is given.
+func hashFile(path string, read func(io.Reader) error) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	if err = read(io.TeeReader(file, sum)); err == nil {
+		_, err = io.Copy(sum, file)
+	}
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
 }
 
 func (s *selection) copy(ctx context.Context, w *archive.Writer, start, digest string) error {

@@ -6,7 +6,6 @@ package local
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +17,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/suggest"
 	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 )
 
@@ -100,52 +100,23 @@ func resolve(ctx context.Context, env fetch.Env, current string, locator config.
 	if err := archive.NewBudget(env.Limits).Spend(info.Size()); err != nil {
 		return nil, err
 	}
-	digest, err := hashFile(current, func(content io.Reader) error {
-		_, err := io.Copy(io.Discard, content)
-		return err
-	})
+	digest, err := cache.DigestFile(current, io.Discard)
 	if err != nil {
 		return nil, err
 	}
 	return &fetch.Revision{Digest: digest, Fetch: func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
-		copied, err := copyFile(current, into.Dir+".copy", digest)
+		copied, err := os.Create(into.Dir + ".copy")
+		if err != nil {
+			return fetch.Tree{}, err
+		}
+		defer copied.Close()
+		got, err := cache.DigestFile(current, copied)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && got != digest {
+			err = errChanged
+		}
 		if err != nil {
 			return fetch.Tree{}, fmt.Errorf("%s: %w", locator.Path, err)
 		}
-		defer copied.Close()
 		return fetch.Unpack(ctx, copied, filepath.Base(locator.Path), locator.Inner, into)
 	}}, nil
-}
-
-// hashFile returns the digest of what read takes from a file.
-func hashFile(path string, read func(io.Reader) error) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	err = read(io.TeeReader(file, sum))
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
-}
-
-func copyFile(from, to, digest string) (*os.File, error) {
-	copied, err := os.Create(to)
-	if err != nil {
-		return nil, err
-	}
-	got, err := hashFile(from, func(content io.Reader) error {
-		_, err := io.Copy(copied, content)
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) || err == nil && got != digest {
-		err = errChanged
-	}
-	if err == nil {
-		_, err = copied.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return nil, errors.Join(err, copied.Close())
-	}
-	return copied, nil
 }

@@ -134,10 +134,7 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		return nil, tooLarge(c.opts.Limit)
 	}
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{Limit(resp.Body, c.opts.Limit), resp.Body}
+	resp.Body = Limit(resp.Body, c.opts.Limit)
 	return resp, nil
 }
 

@@ -24,8 +24,7 @@ type StatusError struct {
 
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("%s answered %d %s", e.URL, e.Code, http.StatusText(e.Code))
-	refused := e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden
-	switch {
+	switch refused := e.Is(ErrRefused); {
 	case refused && e.CredentialsFrom != "":
 		return text + " to the credentials from " + e.CredentialsFrom + "; renew them, or remove them if the source is public"
 	case refused && e.NotSentFrom != "":
@@ -38,6 +37,14 @@ func (e *StatusError) Error() string {
 		return text + "; try again later"
 	}
 	return text
+}
+
+// ErrRefused matches an answer that asks for credentials, or for other ones.
+var ErrRefused = errors.New("refused")
+
+// Is lets errors.Is find ErrRefused through a redacted error, which hides this type.
+func (e *StatusError) Is(target error) bool {
+	return target == ErrRefused && (e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden)
 }
 
 // IsNotFound reports whether err is an answer of 404.
@@ -65,19 +72,16 @@ func tooLarge(limit config.Size) error {
 }
 
 // Limit returns a reader that fails once a download passes limit.
-func Limit(download io.Reader, limit config.Size) io.Reader {
-	return &limitedReader{download: download, limit: limit}
+func Limit(download io.ReadCloser, limit config.Size) io.ReadCloser {
+	return limitedReader{http.MaxBytesReader(nil, download, int64(limit))}
 }
 
-type limitedReader struct {
-	download    io.Reader
-	read, limit config.Size
-}
+type limitedReader struct{ io.ReadCloser }
 
-func (r *limitedReader) Read(p []byte) (int, error) {
-	n, err := r.download.Read(p)
-	if r.read += config.Size(n); r.read > r.limit {
-		return 0, tooLarge(r.limit)
+func (r limitedReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return 0, tooLarge(config.Size(over.Limit))
 	}
 	return n, err
 }
