@@ -27,7 +27,8 @@ var ErrUnresolved = follow.ErrUnresolved
 // ErrGone matches the error of a release that does not exist, or is being deleted.
 var ErrGone = follow.ErrGone
 
-// followed is a resolved release.
+// followed is a resolved release. The controller that deploys it, Flux or Argo CD,
+// is called the neighbour.
 type followed struct {
 	release follow.Ref
 	parts   []followedPart
@@ -36,10 +37,11 @@ type followed struct {
 }
 
 type followedPart struct {
-	follow.Manner
-	// ours has the source's settings on top of the release's, and theirs only the release's.
+	follow.Options
+	// ours is rendered with the source's settings on top of the release's.
+	// theirs is rendered with the release's alone, as Flux or Argo CD would.
 	ours, theirs *Revision
-	// base has no settings, for renders with others.
+	// base has no settings. Trial renders start from it.
 	base *Revision
 }
 
@@ -48,7 +50,7 @@ func (l *Loader) followReader(f *config.Follow) (follow.Reader, error) {
 	switch {
 	case f.Path != "":
 		folder, err := l.folders.Open(f.Path, l.opts.Limits)
-		return follow.Reader{Objects: folder, Declared: true}, err
+		return follow.Reader{Objects: folder, FromFiles: true}, err
 	case l.opts.Cluster == nil:
 		return reader, errors.New("follow needs a cluster; give a kubeconfig, or read the manifests with follow.path")
 	}
@@ -68,7 +70,7 @@ func (l *Loader) resolveFollowed(ctx context.Context, src config.Source) (*Revis
 	if err != nil {
 		return nil, err
 	}
-	origins := &origins{Loader: l, own: own, hasAuth: src.Auth != nil, guarded: release.Kind == follow.Application, resolved: map[string]*Revision{}}
+	origins := &origins{Loader: l, own: own, hasAuth: src.Auth != nil, loginOnlyIfAsked: release.Kind == follow.Application, resolved: map[string]*Revision{}}
 	reader.Files = origins.files
 	parts, err := reader.Parts(ctx, release, src.Follow.Selector)
 	if err != nil {
@@ -114,7 +116,7 @@ func newFollowedPart(content *Revision, part follow.Part, src config.Source, own
 	if own.ReleaseNamespace != defaultReleaseNamespace {
 		ours.ReleaseNamespace = own.ReleaseNamespace
 	}
-	result := followedPart{Manner: part.Manner, base: &base}
+	result := followedPart{Options: part.Options, base: &base}
 	var errOurs, errTheirs error
 	result.ours, errOurs = base.with(ours)
 	result.theirs, errTheirs = base.with(theirs)
@@ -132,7 +134,7 @@ func (r *Revision) with(s settings) (*Revision, error) {
 	return &other, nil
 }
 
-// revision covers every part, and all that decides what the neighbour writes.
+// revision changes whenever a part does, or anything that decides what the neighbour writes.
 func (f *followed) revision() *Revision {
 	main := f.parts[f.main].ours
 	ids, inputs := []string{main.ID}, []string{f.release.String()}
@@ -140,7 +142,7 @@ func (f *followed) revision() *Revision {
 		if i != f.main {
 			ids = append(ids, part.ours.ID)
 		}
-		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.Alteration, fmt.Sprint(part.SkipsCRDs))
+		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.UnsupportedSetting, fmt.Sprint(part.SkipsCRDs))
 	}
 	return &Revision{
 		Version: main.Version, Locator: main.Locator, ID: strings.Join(ids, ","),

@@ -140,8 +140,8 @@ func memberOf(glob config.Source, release follow.Ref, names memberNames) Member 
 type memberNames struct {
 	// taken has the names of the config's sources, and of the matches so far.
 	taken sets.Set[string]
-	// recorded has the Release of each inventory. It is empty in one that the
-	// first version of crdsync wrote, and the oldest match then gets the name.
+	// recorded has the Release of each inventory. An inventory from an older
+	// crdsync has none, and its name goes to the oldest match.
 	recorded map[string]string
 }
 

@@ -18,14 +18,14 @@ import (
 type remedy struct {
 	step  string
 	stops sets.Set[string]
-	// deletes is what the neighbour then deletes, unless it is marked to be kept.
+	// deletes has the CRDs that the neighbour then deletes, unless they are annotated to be kept.
 	deletes sets.Set[string]
 }
 
 // deployed is the CRDs that the neighbour writes from a part, by their origin.
 type deployed struct {
 	manifests, static, templated sets.Set[string]
-	// deletable is those of a chart's that the neighbour deletes when they leave it.
+	// deletable has the CRDs that the neighbour deletes when the chart stops rendering them.
 	deletable sets.Set[string]
 }
 
@@ -67,7 +67,7 @@ func (l *Loader) noteNeighbourWrites(ctx context.Context, f *followed, crds []CR
 	}
 }
 
-// possibleNames leaves out what no CRD in a cluster can be called, which also keeps a chart's text out of a command.
+// possibleNames drops invalid CRD names, so that a chart cannot put its own text into a suggested command.
 func possibleNames(names sets.Set[string]) []string {
 	return slices.DeleteFunc(sets.List(names), func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 })
 }
@@ -108,7 +108,7 @@ func (n neighbour) switches(ctx context.Context, part followedPart, s settings, 
 	if len(written) == 0 {
 		return nil
 	}
-	for _, guess := range n.likelySwitches(ctx, part.theirs) {
+	for _, guess := range n.likelyCRDToggles(ctx, part.theirs) {
 		trial := s
 		trial.Values = guess.flip(s.Values)
 		left, err := n.deploys(ctx, part, trial)
@@ -134,7 +134,7 @@ func (n neighbour) deploys(ctx context.Context, part followedPart, s settings) (
 	if err != nil {
 		return d, err
 	}
-	rev.Version = "" // Without the revision's own version, only a chart has one.
+	rev.Version = "" // The bundle then has a version only if it is a chart.
 	bundle, err := n.Render(ctx, rev, cmp.Or(part.KubeVersion, n.kubeVersion))
 	if errors.Is(err, ErrNoCRDs) {
 		return d, nil

@@ -23,14 +23,14 @@ type origins struct {
 	// own has the source's own credentials, keys and settings.
 	own     target
 	hasAuth bool
-	// guarded keeps a password back until a server asks for it. An Application can
+	// loginOnlyIfAsked holds a password back until a server asks for it. An Application can
 	// name a public repository beside the private one that auth is meant for.
-	guarded bool
-	// resolved makes a branch the same commit each time that it is asked for.
+	loginOnlyIfAsked bool
+	// resolved remembers each origin, so that every part sees a branch at the same commit.
 	resolved map[string]*Revision
 }
 
-// resolve lets an origin that only lends values go without a key that fits it.
+// resolve lets an origin that only provides values files go unverified if no key is of its kind.
 func (o *origins) resolve(ctx context.Context, origin follow.Origin, isRendered bool) (rev *Revision, err error) {
 	t := target{
 		locator:  locator{git: origin.Git, oci: origin.OCI, helm: origin.Helm, pin: origin.Pin},
@@ -71,13 +71,13 @@ func keysFor(origin follow.Origin, all *config.Verify, required bool) *config.Ve
 
 func (o *origins) logIn(ctx context.Context, t target, origin follow.Origin) (rev *Revision, err error) {
 	switch own := o.own.credentials; {
-	case o.hasAuth && o.guarded:
+	case o.hasAuth && o.loginOnlyIfAsked:
 		t.credentials = own
 		t.credentials.Username, t.credentials.Password, t.credentials.BearerToken = "", "", ""
 		return o.logInIfAsked(ctx, t, func(context.Context) (credentials.Credentials, error) { return own, nil })
 	case o.hasAuth:
 		t.credentials = own
-	case origin.LoginIsSought:
+	case origin.LoginListsSecrets:
 		return o.logInIfAsked(ctx, t, origin.Login)
 	default:
 		if t.credentials, err = origin.Login(ctx); err != nil {
@@ -126,7 +126,7 @@ func (o *origins) logInIfAsked(ctx context.Context, t target, login func(context
 	return rev, nil
 }
 
-// resolveArtifact sends Flux no credentials, and keeps the locator of the chart's own home.
+// resolveArtifact downloads Flux's copy without credentials. The Locator still names where Flux got it.
 func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config.HTTP) (*Revision, error) {
 	if t.verify != nil {
 		return nil, errors.New("the copy that Flux serves has no signature; remove follow.artifact, or move verify to Flux's source")
@@ -135,7 +135,7 @@ func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config
 	if err != nil {
 		return nil, err
 	}
-	if rev.Locator, err = homeOf(t.locator); err != nil {
+	if rev.Locator, err = locatorOf(t.locator); err != nil {
 		return nil, err
 	}
 	download := rev.resolved.content.Fetch
@@ -149,18 +149,18 @@ func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config
 	return rev, nil
 }
 
-// homeOf returns the Locator that resolving would give, without a request.
-func homeOf(at locator) (string, error) {
-	home, err := at.url()
-	if home == nil {
+// locatorOf returns the Locator that resolving would give, without a request.
+func locatorOf(at locator) (string, error) {
+	address, err := at.url()
+	if address == nil {
 		return "flux:artifact", err
 	}
-	switch shown := strings.TrimRight(credentials.Display(home), "/"); {
+	switch shown := strings.TrimRight(credentials.Display(address), "/"); {
 	case at.git != nil:
 		return "git:" + strings.TrimSuffix(shown, ".git"), nil
 	case at.oci != nil:
 		return shown, nil
-	case home.Scheme == "oci":
+	case address.Scheme == "oci":
 		return shown + "/" + at.helm.Chart, nil
 	default:
 		return "helm:" + shown + "/" + at.helm.Chart, nil
@@ -175,8 +175,8 @@ func (o *origins) files(ctx context.Context, origin follow.Origin, pattern strin
 	return o.readFiles(ctx, rev, func(fetch.Tree) string { return pattern }, pattern)
 }
 
-// readFiles keeps what it has read, so that a poll unpacks nothing. label
-// stands for the pattern, which can depend on where the content turns out to be.
+// readFiles caches the files, so that a poll unpacks nothing. The pattern can depend
+// on the unpacked tree, so the cache knows it by label.
 func (l *Loader) readFiles(ctx context.Context, rev *Revision, pattern func(fetch.Tree) string, label string) ([]follow.File, error) {
 	key := fmt.Sprintf("files %q", []string{rev.Locator, rev.ID, rev.Inputs, label})
 	files, err := cache.LoadOrCompute(l.cache, key, func() ([]follow.File, error) {

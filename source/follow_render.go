@@ -19,7 +19,7 @@ func (l *Loader) renderFollowed(ctx context.Context, f *followed, kubeVersion st
 	)
 	for i, part := range f.parts {
 		bundle, err := l.Render(ctx, part.ours, cmp.Or(part.KubeVersion, kubeVersion))
-		switch err = cmp.Or(err, part.Refusal()); {
+		switch err = cmp.Or(err, part.CheckSupported()); {
 		case errors.Is(err, ErrNoCRDs):
 			if noCRDs == nil || i == f.main {
 				noCRDs = err

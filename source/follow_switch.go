@@ -42,7 +42,7 @@ var (
 	negated   = regexp.MustCompile(`(?i)skip|omit|disable`)
 )
 
-func (l *Loader) likelySwitches(ctx context.Context, rev *Revision) []toggle {
+func (l *Loader) likelyCRDToggles(ctx context.Context, rev *Revision) []toggle {
 	var defaults map[string]any
 	// Without the defaults there are fewer guesses, and the advice is still true.
 	files, _ := l.readFiles(ctx, rev, func(chart fetch.Tree) string { return path.Join(chart.Path, "values.yaml") }, "the chart's values")

@@ -30,7 +30,7 @@ type Revision struct {
 	// the keys that verify it.
 	Inputs string
 
-	// Behind a pointer, so that printing a Revision shows no credential or value.
+	// This is a pointer, so that printing a Revision shows no credential or value.
 	resolved *resolved
 	// followed takes the place of resolved for a source that follows a release.
 	followed *followed

@@ -1,4 +1,4 @@
-// Package source turns a source's locator into a Bundle of CRDs, in two steps:
+// Package source locks a source's locator into a Bundle of CRDs, in two steps:
 // Resolve finds the current revision, and Render fetches, verifies and renders it.
 //
 // No error of this package holds a credential, or the user or query of a URL.
@@ -71,7 +71,7 @@ func NewLoader(opts Options) *Loader {
 	limits.Files = cmp.Or(limits.Files, defaults.Files)
 	opts.Namespace = cmp.Or(opts.Namespace, config.DefaultNamespace)
 	if opts.CacheDir == "" {
-		userCache, _ := os.UserCacheDir() // Without a home, it is the working directory.
+		userCache, _ := os.UserCacheDir() // If the user has none, the cache goes in the working directory.
 		opts.CacheDir = filepath.Join(userCache, "crdsync")
 	}
 	return &Loader{opts: opts, cache: cache.New(opts.CacheDir, cacheSize), downloadWait: 2 * time.Second}

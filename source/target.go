@@ -21,12 +21,12 @@ import (
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
-// Values are parsed outside the render's limits. The largest charts' own are under 1 MiB.
+// Values files are parsed outside the render's limits. Those of the largest charts are under 1 MiB.
 const maxValuesFile config.Size = 8 << 20
 
 const defaultReleaseNamespace = "default"
 
-// target is a source with its references looked up: all that resolving needs.
+// target is a source whose credentials and values files have been read.
 type target struct {
 	locator locator
 	// credentials are tied to the locator's host when it is resolved.
@@ -43,8 +43,8 @@ type locator struct {
 	helm  *config.Helm
 	http  *config.HTTP
 	local *config.Local
-	// pin is a commit or a manifest's digest that someone else has resolved. It
-	// is what is fetched, and the locator then gives only the version.
+	// pin is the commit or manifest digest that Flux or Argo CD has resolved. If it
+	// is set it is fetched, and the locator gives only the version.
 	pin string
 }
 
@@ -149,7 +149,7 @@ func (c locator) path() string {
 }
 
 func (c locator) resolve(ctx context.Context, env fetch.Env) (*fetch.Revision, error) {
-	// A key that the transport does not look at would pass for a check.
+	// A key that the transport ignores would let the user think that the source is verified.
 	switch isChart := c.oci != nil || c.helm != nil; {
 	case env.Keys.Git != nil && c.git == nil:
 		return nil, errors.New("verify.gitKeys verifies only what is fetched from Git; remove it")

@@ -47,7 +47,7 @@ func formatOf(head []byte) format {
 
 func formatOfFile(file *os.File) format {
 	head := make([]byte, headSize)
-	n, _ := file.ReadAt(head, 0) // Whoever reads the file next meets the error.
+	n, _ := file.ReadAt(head, 0) // The next read of the file reports any error.
 	return formatOf(head[:n])
 }
 

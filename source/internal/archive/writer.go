@@ -75,7 +75,7 @@ func (w *Writer) Dir(name string) error {
 		return err
 	}
 	if w.dirs[name] {
-		return w.budget.Spend(0) // Or an archive could repeat one entry without end.
+		return w.budget.Spend(0) // A repeat counts too, or an archive could list one entry without end.
 	}
 	return w.mkdir(name)
 }
@@ -84,7 +84,7 @@ func (w *Writer) mkdir(name string) error {
 	if w.dirs[name] {
 		return nil
 	}
-	if err := w.prepare(name, 0); err != nil {
+	if err := w.reserve(name, 0); err != nil {
 		return err
 	}
 	w.dirs[name] = true
@@ -94,8 +94,8 @@ func (w *Writer) mkdir(name string) error {
 	return nil
 }
 
-// prepare pays for an entry and makes its parents.
-func (w *Writer) prepare(name string, size int64) error {
+// reserve counts an entry against the budget, and makes its parent folders.
+func (w *Writer) reserve(name string, size int64) error {
 	if err := w.budget.Spend(size); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (w *Writer) File(ctx context.Context, name string, size int64, content io.R
 	if size == UnknownSize {
 		size, content = 0, io.TeeReader(content, w.budget)
 	}
-	if err := w.prepare(name, size); err != nil {
+	if err := w.reserve(name, size); err != nil {
 		return err
 	}
 	file, err := w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -142,9 +142,9 @@ func (w *Writer) Link(name string, target io.Reader) error {
 		return err
 	}
 	w.links = append(w.links, link{name, string(text)})
-	// Links wait in memory, which is scarcer than the disk that the limit is for.
+	// Links are held in memory until the end, so their bytes count for more than bytes on disk.
 	const weight = 16
-	return w.prepare(name, int64(weight*(len(name)+len(text))))
+	return w.reserve(name, int64(weight*(len(name)+len(text))))
 }
 
 // copyOf adds a file with the content of an earlier one.

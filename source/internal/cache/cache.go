@@ -34,7 +34,7 @@ const (
 type Cache struct {
 	dir     string
 	maxSize int64
-	added   atomic.Int64 // bytes since the last trim
+	added   atomic.Int64 // It counts the bytes since the last trim.
 }
 
 // New returns the cache in dir, which is created at the first write.

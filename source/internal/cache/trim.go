@@ -14,7 +14,7 @@ import (
 const (
 	// An entry used this recently may be part of a sync that is still running.
 	inUse = 10 * time.Minute
-	// A download that has not grown for this long has lost its process.
+	// The process of a download that has not grown for this long has died.
 	abandoned    = time.Hour
 	trimInterval = time.Minute
 	trimStamp    = "trimmed"

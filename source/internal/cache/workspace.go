@@ -30,7 +30,7 @@ func (c *Cache) NewWorkspace() (*Workspace, error) {
 		return nil, c.unwritable(err)
 	}
 	w := &Workspace{Dir: filepath.Join(dir, "files"), lock: flock.New(filepath.Join(dir, lockFile))}
-	_, _ = w.lock.TryLock() // Where locks do not work, a trim cannot take this one either.
+	_, _ = w.lock.TryLock() // If the file system has no locks, a trim cannot lock the folder either, and leaves it.
 	if err := os.Mkdir(w.Dir, 0o700); err != nil {
 		w.Remove()
 		return nil, c.unwritable(err)
@@ -45,16 +45,16 @@ func (w *Workspace) Remove() {
 	_ = os.RemoveAll(filepath.Dir(w.Dir))
 }
 
-var turns sync.Map // by record path, a channel that is closed when the turn ends
+var locks sync.Map // It maps a record's path to a channel that is closed on unlock.
 
-// Turn waits until no other goroutine works on the record under key, so that
-// sources which share a download make it once. Calling done ends the turn.
-func (c *Cache) Turn(ctx context.Context, key string) (done func(), err error) {
+// Lock waits until no other goroutine works on the record under key, so that
+// sources which share a download make it once. Calling done unlocks it.
+func (c *Cache) Lock(ctx context.Context, key string) (done func(), err error) {
 	path, mine := c.keyPath(recordsDir, key), make(chan struct{})
 	for {
-		other, taken := turns.LoadOrStore(path, mine)
+		other, taken := locks.LoadOrStore(path, mine)
 		if !taken {
-			return func() { turns.Delete(path); close(mine) }, nil
+			return func() { locks.Delete(path); close(mine) }, nil
 		}
 		ended, _ := other.(chan struct{})
 		select {

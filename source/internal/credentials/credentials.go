@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-// Credentials open one host. The zero value is anonymous.
+// Credentials are for one host. The zero value is anonymous.
 type Credentials struct {
 	// From names their origin in errors, like "Secret flux-system/charts".
 	From string
@@ -110,15 +110,15 @@ func FromDir(dir string) (Credentials, error) {
 	return FromData("the folder "+dir, data)
 }
 
-// GivenFor ties the credentials to the host of a URL. Until then they open none.
+// GivenFor ties the credentials to the host of a URL. Until then they are sent to none.
 func (c Credentials) GivenFor(u *url.URL) Credentials {
 	c.scope = u
 	return c
 }
 
-// At returns what may be used at a URL: everything at the host that they were
-// given for, unless the URL gives up TLS, and elsewhere only what is public or
-// names its own host.
+// At returns what may be used at a URL. At the host that they were given for that
+// is everything, unless the URL drops TLS. Elsewhere it is only the CA, the known
+// hosts, and the Docker logins, which name their own hosts.
 func (c Credentials) At(u *url.URL) Credentials {
 	if c.scope != nil && sameHost(c.scope, u) && (u.Scheme != "http" || c.scope.Scheme == "http") {
 		return c

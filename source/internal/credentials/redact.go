@@ -67,14 +67,14 @@ func (r *Redactor) HideURL(u *url.URL) {
 		r.Hide("?" + u.RawQuery)
 	}
 	parameters := u.Query()
-	parameters.Del("service") // Git's and the registries' own, which errors need to name.
+	parameters.Del("service") // This one belongs to the Git and registry protocols, and is no secret.
 	for _, values := range parameters {
 		r.Hide(slices.DeleteFunc(values, func(value string) bool { return len(value) < shortestToken })...)
 	}
 }
 
 // Redact returns err without the secrets, the user and query of any URL, and
-// characters that would steer a terminal.
+// control characters.
 func (r *Redactor) Redact(err error) error {
 	if err == nil {
 		return nil

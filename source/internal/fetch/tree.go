@@ -69,7 +69,7 @@ func Find(ctx context.Context, root, inner string, into archive.Folder) (Tree, e
 	if !archive.Is(file) {
 		return Tree{Root: root, Path: inner}, nil
 	}
-	into.Dir += "-" // A sibling that is as much this revision's as the folder is.
+	into.Dir += "-" // It is unpacked beside the first folder, in the same workspace.
 	return Unpack(ctx, file, inner, "", into)
 }
 

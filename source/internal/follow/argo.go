@@ -91,7 +91,7 @@ func (r Reader) applicationParts(ctx context.Context, object *unstructured.Unstr
 	var parts []Part
 	for i, source := range app.Spec.all() {
 		if source.Ref != "" && source.Path == "" && source.Chart == "" {
-			continue // It only lends its files.
+			continue // It only provides values files to the other sources.
 		}
 		part, err := r.applicationPart(ctx, app, i, specOfSource(object, i))
 		if err != nil {
@@ -138,9 +138,9 @@ func (r Reader) applicationPart(ctx context.Context, app application, index int,
 	case len(kustomize.Components) > 0:
 		return part, unfollowable("it has kustomize.components; move them into its kustomization")
 	case mayPatchCRDs(kustomize.Patches):
-		part.Alteration = "kustomize.patches"
+		part.UnsupportedSetting = "kustomize.patches"
 	case kustomize.Namespace+kustomize.NamePrefix+kustomize.NameSuffix != "":
-		part.Alteration = "kustomize.namespace, namePrefix or nameSuffix"
+		part.UnsupportedSetting = "kustomize.namespace, namePrefix or nameSuffix"
 	}
 	part.ReleaseName = cmp.Or(source.Helm.ReleaseName, app.Metadata.Name)
 	part.Namespace = cmp.Or(source.Helm.Namespace, app.Spec.Destination.Namespace, "default")
@@ -208,9 +208,9 @@ func mergePatch(original, patchFile []byte) ([]byte, error) {
 func (r Reader) applicationOrigin(app application, index int) (Origin, error) {
 	locator := app.Spec.all()[index].appLocator
 	origin := locator.origin()
-	origin.Login, origin.LoginIsSought = r.argoLogin(app.Metadata.Namespace, locator.RepoURL), true
+	origin.Login, origin.LoginListsSecrets = r.argoLogin(app.Metadata.Namespace, locator.RepoURL), true
 	switch revision := app.resolved(index); {
-	case r.Declared, origin.Helm != nil && semtag.IsExact(locator.TargetRevision):
+	case r.FromFiles, origin.Helm != nil && semtag.IsExact(locator.TargetRevision):
 	case origin.Git != nil && commitHash.MatchString(locator.TargetRevision):
 		origin.Pin = locator.TargetRevision
 	case origin.Git != nil && commitHash.MatchString(revision):

@@ -33,8 +33,8 @@ func (r Reader) argoLogin(namespace, repoURL string) func(context.Context) (cred
 			if err != nil || len(data["password"])+len(data["bearerToken"])+len(data["sshPrivateKey"])+len(data["tlsClientCertKey"]) == 0 {
 				continue
 			}
-			if fit := fitOf(plainURL(string(data["url"])), plainURL(repoURL), candidate.GetLabels()[secretType] == "repo-creds"); fit > longest {
-				from, login, longest = Ref{Secret, namespace, candidate.GetName()}, data, fit
+			if length := matchLength(plainURL(string(data["url"])), plainURL(repoURL), candidate.GetLabels()[secretType] == "repo-creds"); length > longest {
+				from, login, longest = Ref{Secret, namespace, candidate.GetName()}, data, length
 			}
 		}
 		if login == nil {
@@ -49,9 +49,9 @@ func plainURL(address string) string {
 	return strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")
 }
 
-// fitOf is 0 unless the Secret is for the repository. A prefix has to end where
+// matchLength is 0 unless the Secret is for the repository. A prefix has to end where
 // a part of the URL does, so that no other host gets the login.
-func fitOf(secretURL, repoURL string, isTemplate bool) int {
+func matchLength(secretURL, repoURL string, isTemplate bool) int {
 	rest, isPrefix := strings.CutPrefix(repoURL, secretURL)
 	switch {
 	case !isPrefix || secretURL == "":

@@ -86,15 +86,16 @@ func escapeCommas(value string) string {
 	return comma.ReplaceAllString(value, `\,`)
 }
 
-// valueFiles has each file once, and one that is named at its own place even if a glob matches it.
+// valueFiles returns each file once. A file that is named exactly keeps that place
+// in the order, even if a glob matches it too.
 func (v appValues) valueFiles(ctx context.Context) ([]File, error) {
 	var (
 		all         []File
 		named, seen = map[string]bool{}, map[string]bool{}
 	)
 	for _, name := range v.source.Helm.ValueFiles {
-		lender, inner := v.locate(name)
-		named[lender+":"+inner] = true
+		refSource, inner := v.locate(name)
+		named[refSource+":"+inner] = true
 	}
 	for _, name := range v.source.Helm.ValueFiles {
 		found, err := v.find(ctx, name)
@@ -104,9 +105,9 @@ func (v appValues) valueFiles(ctx context.Context) ([]File, error) {
 		if len(found) == 0 && !v.source.Helm.IgnoreMissingValueFiles {
 			return nil, fmt.Errorf("helm.valueFiles: %s does not exist; correct it, or set ignoreMissingValueFiles", name)
 		}
-		lender, inner := v.locate(name)
+		refSource, inner := v.locate(name)
 		for _, file := range found {
-			if key := lender + ":" + file.Name; !seen[key] && (file.Name == inner || !named[key]) {
+			if key := refSource + ":" + file.Name; !seen[key] && (file.Name == inner || !named[key]) {
 				all, seen[key] = append(all, file), true
 			}
 		}
@@ -115,9 +116,9 @@ func (v appValues) valueFiles(ctx context.Context) ([]File, error) {
 }
 
 // locate returns the ref of the source that has a file, if it is another, and the path from its root.
-func (v appValues) locate(name string) (lender, inner string) {
+func (v appValues) locate(name string) (refSource, inner string) {
 	first, rest, _ := strings.Cut(name, "/")
-	if ref, ok := strings.CutPrefix(first, "$"); ok && v.lender(ref) >= 0 {
+	if ref, ok := strings.CutPrefix(first, "$"); ok && v.refSource(ref) >= 0 {
 		return ref, path.Clean(strings.TrimLeft(v.expand(rest), "/"))
 	}
 	if name = v.expand(name); !path.IsAbs(name) && v.source.Chart == "" {
@@ -126,7 +127,7 @@ func (v appValues) locate(name string) (lender, inner string) {
 	return "", path.Clean(strings.TrimLeft(name, "/"))
 }
 
-func (v appValues) lender(ref string) int {
+func (v appValues) refSource(ref string) int {
 	return slices.IndexFunc(v.app.Spec.all(), func(s appSource) bool { return s.Ref == ref && ref != "" })
 }
 
@@ -134,11 +135,11 @@ func (v appValues) find(ctx context.Context, name string) ([]File, error) {
 	if strings.Contains(name, "://") {
 		return nil, unfollowable("it reads values from a URL; %s, with valuesFiles of its own", ownLocator)
 	}
-	lender, inner := v.locate(name)
-	if lender == "" {
+	refSource, inner := v.locate(name)
+	if refSource == "" {
 		return v.Files(ctx, v.origin, inner)
 	}
-	origin, err := v.applicationOrigin(v.app, v.lender(lender))
+	origin, err := v.applicationOrigin(v.app, v.refSource(refSource))
 	if err != nil {
 		return nil, err
 	}

@@ -62,7 +62,7 @@ func matching(source *tree.Tree, pattern string, maxFiles int) (names []string, 
 		return []string{pattern}, nil
 	}
 	nested, errNested := glob.Compile("/"+pattern, '/')
-	// To Argo CD, ** is also no folder at all.
+	// In Argo CD, ** also matches zero folders.
 	flat, errFlat := glob.Compile(strings.ReplaceAll("/"+pattern, "/**/", "/"), '/')
 	if errors.Join(errNested, errFlat) != nil {
 		return nil, fmt.Errorf("%q is not a glob; use *, ** and ?", pattern)
@@ -92,16 +92,16 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 			return err
 		}
 	}
-	var unread []string
+	var ignored []string
 	if slices.ContainsFunc(p.ValuesFiles, func(name string) bool { return source.Has(fetch.Clean(name)) }) {
 		defaults := path.Join(fetched.Path, "values.yaml")
 		if !slices.ContainsFunc(p.ValuesFiles, func(name string) bool { return fetch.Clean(name) == defaults }) {
-			unread = append(unread, defaults)
+			ignored = append(ignored, defaults)
 		}
 	}
 	isPlain := !helm.IsChart(source, fetched.Path) && kustomize.FileIn(source, fetched.Path) == ""
 	if p.Directory != nil && (isPlain || p.Form == render.OnlyManifests) {
-		if unread, err = p.Directory.unread(source, fetched.Path, maxFiles); err != nil {
+		if ignored, err = p.Directory.ignored(source, fetched.Path, maxFiles); err != nil {
 			return err
 		}
 	}
@@ -110,7 +110,7 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 		return err
 	}
 	defer root.Close()
-	for _, name := range unread {
+	for _, name := range ignored {
 		if err := root.RemoveAll(name); err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 	return nil
 }
 
-// refuseSubmodules is for Argo CD, which checks them out unasked. Here they are empty folders.
+// refuseSubmodules fails if dir overlaps a submodule. Argo CD checks submodules out, and crdsync does not.
 func refuseSubmodules(source *tree.Tree, dir string) error {
 	data, _ := source.Read(".gitmodules") // Most repositories have none.
 	modules := gitconfig.NewModules()
@@ -132,7 +132,7 @@ func refuseSubmodules(source *tree.Tree, dir string) error {
 	return nil
 }
 
-func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []string, err error) {
+func (d Directory) ignored(source *tree.Tree, dir string, maxFiles int) (names []string, err error) {
 	if _, info, err := source.Resolve(dir); err != nil || !info.IsDir() {
 		return nil, err
 	}
@@ -153,16 +153,16 @@ func (d Directory) unread(source *tree.Tree, dir string, maxFiles int) (names []
 			names = append(names, entry.Name)
 		default:
 			target, _, _ := source.Resolve(entry.Name) // The walk has resolved it once.
-			kept[target], kept[placeOf(source, entry.Name)] = true, true
+			kept[target], kept[realPathOf(source, entry.Name)] = true, true
 		}
 		return nil // The render reports a link that cannot be followed.
 	})
-	return slices.DeleteFunc(names, func(name string) bool { return kept[placeOf(source, name)] }), err
+	return slices.DeleteFunc(names, func(name string) bool { return kept[realPathOf(source, name)] }), err
 }
 
-// placeOf returns what removing a name would remove: a link to a folder gives its files a second name.
-func placeOf(source *tree.Tree, name string) string {
-	dir, _, _ := source.Resolve(path.Dir(name)) // The walk has been there.
+// realPathOf resolves the links in a name's folder, since a link to a folder gives its files a second name.
+func realPathOf(source *tree.Tree, name string) string {
+	dir, _, _ := source.Resolve(path.Dir(name)) // The walk has resolved it once.
 	return path.Join(dir, path.Base(name))
 }
 

@@ -56,14 +56,14 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 		return nil, err
 	}
 	part.ReleaseName, part.Namespace = release.name(), cmp.Or(spec.TargetNamespace, release.Metadata.Namespace)
-	// An upgrade's default is Create too, whatever Flux's docs say.
+	// helm-controller defaults upgrade.crds to Create too, contrary to its docs.
 	part.SkipsCRDs = spec.Install.CRDs == "Skip" && spec.Upgrade.CRDs == "Skip"
 	if spec.Upgrade.PreserveValues {
-		part.Alteration = "upgrade.preserveValues"
+		part.UnsupportedSetting = "upgrade.preserveValues"
 	}
 	for _, renderer := range spec.PostRenderers {
 		if mayPatchCRDs(renderer.Kustomize.Patches) {
-			part.Alteration = "postRenderers"
+			part.UnsupportedSetting = "postRenderers"
 		}
 	}
 	part.Values, part.Secrets, err = r.valuesOf(ctx, release)
@@ -80,8 +80,8 @@ func (h helmRelease) name() string {
 	return fmt.Sprintf("%s-%x", name[:longest-hashLength-1], sha256.Sum256([]byte(name)))[:longest]
 }
 
-// valuesOf merges in Flux's order: valuesFrom, then values. A targetPath is set
-// over the values, which come last once more.
+// valuesOf merges in Flux's order: valuesFrom, then values. An entry with a
+// targetPath is the exception, and overrides values.
 func (r Reader) valuesOf(ctx context.Context, release helmRelease) (merged map[string]any, secrets []types.UID, err error) {
 	merged = map[string]any{}
 	for _, from := range release.Spec.ValuesFrom {

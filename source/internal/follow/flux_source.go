@@ -51,8 +51,8 @@ type artifact struct{ URL, Revision, Digest string }
 // from it, or only an object that holds the chart itself.
 type chartSource struct {
 	spec *chartSpec
-	// holder is the object whose artifact is the chart.
-	holder Ref
+	// artifactOwner is the object whose artifact is the chart.
+	artifactOwner Ref
 	// repository is where the chart comes from.
 	repository Ref
 }
@@ -79,7 +79,7 @@ func (r Reader) chartSourceOf(ctx context.Context, release helmRelease) (chartSo
 		chart, err := r.source(ctx, spec.ChartRef.in(namespace))
 		return chartSource{&chart.Spec.chartSpec, chart.ref, chart.Spec.SourceRef.in(chart.ref.Namespace)}, err
 	default:
-		return chartSource{holder: spec.ChartRef.in(namespace), repository: spec.ChartRef.in(namespace)}, nil
+		return chartSource{artifactOwner: spec.ChartRef.in(namespace), repository: spec.ChartRef.in(namespace)}, nil
 	}
 }
 
@@ -97,7 +97,7 @@ func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, er
 	}
 	var repository *fluxSource
 	if chart.isFetchable() {
-		if repository, err = r.source(ctx, chart.repository); errors.Is(err, errMissing) && !r.Declared {
+		if repository, err = r.source(ctx, chart.repository); errors.Is(err, errMissing) && !r.FromFiles {
 			return part, fmt.Errorf("%w: %w", ErrUnresolved, err)
 		} else if err != nil {
 			return part, err
@@ -105,7 +105,7 @@ func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, er
 		part.Origin = repository.origin(chart.spec)
 	}
 	switch {
-	case r.Artifact && chart.holder.Kind.Resource().Group == fluxSources:
+	case r.Artifact && chart.artifactOwner.Kind.Resource().Group == fluxSources:
 		part.Origin.Artifact, err = r.artifactOf(ctx, chart)
 		return part, err
 	case repository == nil:
@@ -116,7 +116,7 @@ func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, er
 		part.ValuesFiles, part.IgnoreMissingValuesFiles = chart.spec.ValuesFiles, chart.spec.IgnoreMissingValuesFiles
 	}
 	part.Origin.Login = r.fluxLogin(repository)
-	return part, r.narrow(ctx, &part.Origin, chart, repository)
+	return part, r.pinToStatus(ctx, &part.Origin, chart, repository)
 }
 
 // origin returns the locator as the spec has it, with Flux's precedence and defaults.
@@ -145,10 +145,10 @@ func (s *fluxSource) origin(chart *chartSpec) Origin {
 	return origin
 }
 
-// narrow makes the origin what Flux resolved. An exact version needs no status,
+// pinToStatus makes the origin what Flux resolved. An exact version needs no status,
 // unless Flux has to check its signature first.
-func (r Reader) narrow(ctx context.Context, origin *Origin, chart chartSource, repository *fluxSource) error {
-	if r.Declared {
+func (r Reader) pinToStatus(ctx context.Context, origin *Origin, chart chartSource, repository *fluxSource) error {
+	if r.FromFiles {
 		if ref := repository.Spec.Ref; ref.SemverFilter != "" && ref.Semver != "" {
 			return unfollowable("only Flux can resolve the semverFilter of its %s; follow the cluster's object in place of path", repository.ref)
 		}
@@ -191,7 +191,7 @@ func splitRevision(revision string) (name, digest string) {
 	return revision[:max(at, 0)], revision[at+1:]
 }
 
-// publishedVersion drops the mark that Flux gives a chart which it packs anew with other values.
+// publishedVersion drops the +suffix that Flux adds when it repackages a chart with valuesFiles.
 func (c chartSource) publishedVersion(built *artifact) string {
 	if len(c.spec.ValuesFiles) == 0 {
 		return built.Revision
@@ -219,16 +219,16 @@ func (s *fluxSource) current() (*artifact, error) {
 
 // built returns the artifact that is the release's chart as its spec is now.
 func (r Reader) built(ctx context.Context, chart chartSource) (*artifact, error) {
-	holder, err := r.source(ctx, chart.holder)
+	artifactOwner, err := r.source(ctx, chart.artifactOwner)
 	switch {
 	case errors.Is(err, errMissing) && chart.spec != nil:
-		return nil, unresolved(chart.holder, "does not exist")
+		return nil, unresolved(chart.artifactOwner, "does not exist")
 	case err != nil:
 		return nil, err
-	case chart.spec != nil && !chart.spec.isAsIn(holder.Spec.chartSpec):
-		return nil, unresolved(chart.holder, "is still for an earlier spec")
+	case chart.spec != nil && !chart.spec.isAsIn(artifactOwner.Spec.chartSpec):
+		return nil, unresolved(chart.artifactOwner, "is still for an earlier spec")
 	}
-	return holder.current()
+	return artifactOwner.current()
 }
 
 func (c *chartSpec) isAsIn(other chartSpec) bool {
@@ -243,7 +243,7 @@ func (r Reader) artifactOf(ctx context.Context, chart chartSource) (*config.HTTP
 		return nil, err
 	}
 	if !strings.HasPrefix(built.Digest, "sha256:") {
-		return nil, unfollowable("the artifact of its %s has no SHA-256 digest to check; remove follow.artifact", chart.holder)
+		return nil, unfollowable("the artifact of its %s has no SHA-256 digest to check; remove follow.artifact", chart.artifactOwner)
 	}
 	version, _ := splitRevision(built.Revision)
 	if chart.spec != nil {
@@ -269,7 +269,7 @@ func (r Reader) fluxLogin(repository *fluxSource) func(context.Context) (credent
 		)
 		for _, ref := range repository.secrets() {
 			switch data, _, err := r.Data(ctx, ref); {
-			case r.Declared && (errors.Is(err, errMissing) || errors.Is(err, errEncrypted)):
+			case r.FromFiles && (errors.Is(err, errMissing) || errors.Is(err, errEncrypted)):
 				// Repositories seldom hold their Secrets in the clear. The caller's own logins may do.
 			case err != nil:
 				return credentials.Credentials{}, fmt.Errorf("%w; or give the source its own auth", err)

@@ -24,7 +24,7 @@ import (
 	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
-// These are parsed outside a render's limits. etcd stores no object of a quarter of this size.
+// Documents are parsed outside a render's limits. This is over four times what etcd can store.
 const maxDocument config.Size = 8 << 20
 
 // Folders reads folders of manifests, and parses each again only when it has
@@ -37,11 +37,11 @@ type Folders struct {
 // Folder stands in for a cluster.
 type Folder struct {
 	digest   [sha256.Size]byte
-	objects  map[Ref]*declared
+	objects  map[Ref]*manifest
 	overlays overlays
 }
 
-type declared struct {
+type manifest struct {
 	object         *unstructured.Unstructured
 	files          []string
 	lacksNamespace bool
@@ -63,7 +63,7 @@ func (f *Folders) Open(location string, limits config.Limits) (*Folder, error) {
 	if last := f.last[location]; last != nil && last.digest == digest {
 		return last, nil
 	}
-	folder := &Folder{digest: digest, objects: map[Ref]*declared{}, overlays: overlays{patches: map[string]string{}, namespaces: map[string]string{}}}
+	folder := &Folder{digest: digest, objects: map[Ref]*manifest{}, overlays: overlays{patches: map[string]string{}, namespaces: map[string]string{}}}
 	if err := folder.parse(files); err != nil {
 		return nil, fmt.Errorf("follow.path: %w", err)
 	}
@@ -131,7 +131,7 @@ func (f *Folder) parse(files []File) error {
 				return fmt.Errorf("%s has a document that is larger than %s; split it, or narrow the path", file.Name, maxDocument)
 			}
 			documents, err := part.Parse()
-			// A release that is passed over would look like one that was removed.
+			// A release that was skipped for a syntax error would look as if it had been deleted.
 			if err != nil && (bytes.Contains(part.Text, []byte("toolkit.fluxcd.io/v")) || bytes.Contains(part.Text, []byte("argoproj.io/v"))) {
 				return fmt.Errorf("%s: %w", file.Name, err)
 			}
@@ -155,7 +155,7 @@ func (f *Folder) add(file string, object *unstructured.Unstructured) {
 	object.SetNamespace(cmp.Or(namespace, "default"))
 	ref := Ref{kind, object.GetNamespace(), object.GetName()}
 	if f.objects[ref] == nil {
-		f.objects[ref] = &declared{object: object, lacksNamespace: namespace == ""}
+		f.objects[ref] = &manifest{object: object, lacksNamespace: namespace == ""}
 	}
 	f.objects[ref].files = append(f.objects[ref].files, file)
 }

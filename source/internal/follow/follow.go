@@ -1,5 +1,6 @@
 // Package follow reads what a Flux HelmRelease or an Argo CD Application
 // deploys: where its chart comes from, at which version, and with which values.
+// The controller that deploys a release is called the neighbour.
 package follow
 
 import (
@@ -44,30 +45,30 @@ type Part struct {
 	// ValuesFiles are in the source, and take the place of the chart's values.yaml.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool
-	Manner
+	Options
 }
 
-// Manner is how the neighbour treats a part, where that differs from a plain render.
-type Manner struct {
+// Options say how the neighbour renders a part, where that differs from a plain render.
+type Options struct {
 	// KubeVersion, if set, takes the place of the cluster's.
 	KubeVersion string
-	// Form is what the neighbour takes a folder for.
+	// Form says whether the neighbour reads a folder as a chart, a kustomization or manifests.
 	Form render.Form
 	// Directory, if set, selects the manifests of a folder.
 	Directory *Directory
 	// SkipsCRDs says that the neighbour leaves out the chart's crds/ folder.
 	SkipsCRDs bool
-	// Alteration, if set, names a setting by which the neighbour may come to other CRDs.
-	Alteration string
+	// UnsupportedSetting, if set, names a setting that crdsync does not apply, and that may change the CRDs.
+	UnsupportedSetting string
 }
 
-// Refusal is the error of a part that ships CRDs, if it cannot be trusted to
-// render them as the neighbour does.
-func (m Manner) Refusal() error {
-	if m.Alteration == "" {
+// CheckSupported fails if crdsync may render the part's CRDs differently from the
+// neighbour. That matters only for a part that ships CRDs.
+func (o Options) CheckSupported() error {
+	if o.UnsupportedSetting == "" {
 		return nil
 	}
-	return unfollowable("its %s may change the CRDs; %s, with values and patches of its own", m.Alteration, ownLocator)
+	return unfollowable("its %s may change the CRDs; %s, with values and patches of its own", o.UnsupportedSetting, ownLocator)
 }
 
 // Origin is where content comes from. Exactly one of its locators is set.
@@ -84,8 +85,8 @@ type Origin struct {
 
 	// Login returns the neighbour's own credentials. It is nil if there are none.
 	Login func(context.Context) (credentials.Credentials, error) `json:"-"`
-	// LoginIsSought says that Login lists Secrets, and so is a last resort.
-	LoginIsSought bool
+	// LoginListsSecrets says that Login needs the right to list Secrets, so it is tried last.
+	LoginListsSecrets bool
 }
 
 // File is a file of an origin, by its path from the root.
@@ -97,8 +98,8 @@ type File struct {
 // Reader reads releases.
 type Reader struct {
 	Objects Objects
-	// Declared says that the objects come from files, and so have no status.
-	Declared bool
+	// FromFiles says that the objects come from files, and so have no status.
+	FromFiles bool
 	// Artifact asks for Flux's copy of a chart.
 	Artifact bool
 	// Files returns the files of an origin that have a name, or match a glob.

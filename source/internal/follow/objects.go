@@ -92,8 +92,8 @@ func (r Ref) Scope() string {
 	return r.Namespace
 }
 
-// Matches returns the releases that a glob matches, the oldest first. One that
-// is being deleted is gone, and so are those of a kind that is not installed.
+// Matches returns the releases that a glob matches, the oldest first. It leaves out
+// those that are being deleted. A kind that is not installed has no matches.
 func (r Reader) Matches(ctx context.Context, glob Ref, selector string) ([]Ref, error) {
 	objects, err := r.Objects.List(ctx, glob.Kind.Resource(), glob.Scope(), selector)
 	switch {
@@ -138,7 +138,7 @@ func (r Reader) get(ctx context.Context, ref Ref) (*unstructured.Unstructured, e
 	switch {
 	case err == nil:
 		return object, nil
-	case apierrors.IsNotFound(err) && r.Declared:
+	case apierrors.IsNotFound(err) && r.FromFiles:
 		return nil, fmt.Errorf("%s %w under follow.path; add it, or correct its name and namespace", ref, errMissing)
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("%s %w; create it, or correct the name", ref, errMissing)

@@ -16,9 +16,9 @@ import (
 const fluxKustomizations = "kustomize.toolkit.fluxcd.io"
 
 // overlays is what a folder's kustomizations, and Flux's, do to its objects
-// before the cluster gets them. None is built, so all may apply to any object.
+// before the cluster gets them. crdsync builds none, so it assumes that each may apply to any object.
 type overlays struct {
-	// patches holds them as text, by file.
+	// patches holds each file's patches as text.
 	patches map[string]string
 	// namespaces are by folder.
 	namespaces map[string]string
@@ -67,8 +67,8 @@ func (o *overlays) namespaceAround(name string) string {
 
 const useBuild = "point follow.path at the output of kustomize build, or of flux build kustomization"
 
-// check refuses an object that they may change.
-func (o *overlays) check(found *declared) error {
+// check refuses an object that a kustomization may change.
+func (o *overlays) check(found *manifest) error {
 	for _, file := range slices.Sorted(maps.Keys(o.patches)) {
 		if found.object.GroupVersionKind().Group != "" && strings.Contains(o.patches[file], found.object.GetKind()) {
 			return fmt.Errorf("%s patches objects of its kind; %s", file, useBuild)

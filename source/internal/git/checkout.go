@@ -133,7 +133,7 @@ func (o objects) writeTree(ctx context.Context, w *archive.Writer, dir string, h
 		case entry.Mode == filemode.Dir:
 			err = o.writeTree(ctx, w, name, entry.Hash)
 		case entry.Mode == filemode.Submodule:
-			err = w.Dir(name) // Empty, as git clone leaves it.
+			err = w.Dir(name) // It stays empty, as after git clone.
 		default:
 			err = o.writeBlob(ctx, w, name, entry)
 		}

@@ -39,7 +39,7 @@ func (r remote) packKey(at position) string { return "pack " + r.url.String() + 
 // openPack returns a pack that should hold the position, from the cache or
 // else from the server.
 func (r remote) openPack(ctx context.Context, at position) (*os.File, cachedPack, error) {
-	done, err := r.env.Cache.Turn(ctx, r.packKey(at))
+	done, err := r.env.Cache.Lock(ctx, r.packKey(at))
 	if err != nil {
 		return nil, cachedPack{}, err
 	}
@@ -104,7 +104,7 @@ func newRequest(refs *packp.AdvRefs, object string) *packp.UploadPackRequest {
 
 // indexPack checks a pack against the limits, and hashes its objects.
 func indexPack(ctx context.Context, pack io.ReadSeeker, limits config.Limits, history bool) (idxfile.Index, error) {
-	if err := measure(ctx, pack, limits, history); err != nil {
+	if err := checkLimits(ctx, pack, limits, history); err != nil {
 		return nil, err
 	}
 	if _, err := pack.Seek(0, io.SeekStart); err != nil {
@@ -121,9 +121,9 @@ func indexPack(ctx context.Context, pack io.ReadSeeker, limits config.Limits, hi
 	return writer.Index()
 }
 
-// measure goes through a pack in constant memory, to refuse one that would
+// checkLimits goes through a pack in constant memory, to refuse one that would
 // unpack to too much before anything holds it.
-func measure(ctx context.Context, pack io.Reader, limits config.Limits, history bool) error {
+func checkLimits(ctx context.Context, pack io.Reader, limits config.Limits, history bool) error {
 	factor := uint64(1)
 	if history {
 		factor = historyFactor

@@ -29,7 +29,7 @@ func deltaPack(t *testing.T, result uint64) []byte {
 	return pack.Bytes()
 }
 
-func TestMeasure(t *testing.T) {
+func TestCheckLimits(t *testing.T) {
 	for name, tt := range map[string]struct {
 		pack      []byte
 		wantError string
@@ -41,7 +41,7 @@ func TestMeasure(t *testing.T) {
 		"a pack that is cut short is named": {deltaPack(t, 1)[:35], "damaged pack"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := measure(t.Context(), bytes.NewReader(tt.pack), config.Default().Limits, false)
+			err := checkLimits(t.Context(), bytes.NewReader(tt.pack), config.Default().Limits, false)
 			if (err != nil) != (tt.wantError != "") || err != nil && !strings.Contains(err.Error(), tt.wantError) {
 				t.Errorf("got %v; want %q", err, tt.wantError)
 			}

@@ -93,7 +93,8 @@ func pickVersion(refs *packp.AdvRefs, locator config.Git) (position, error) {
 	case len(versions) == 0:
 		return position{}, fmt.Errorf("no tag begins with tagPrefix %q; the nearest is %q", locator.TagPrefix, suggest.Nearest(locator.TagPrefix+locator.Version, tags))
 	}
-	// Git can spell +, so here v1.3.0_rc1 is no build of 1.3.0, and is in no range.
+	// Registries write + as _, but Git tags may hold a +. So here v1.3.0_rc1 is not a
+	// build of 1.3.0, and matches no range.
 	versions = slices.DeleteFunc(versions, func(v string) bool { return strings.Contains(v, "_") && !semtag.Same(v, locator.Version) })
 	if len(versions) == 0 {
 		return position{}, fmt.Errorf("its tags have _, so version has to name one exactly%s", suggest.DidYouMean(locator.Version, namesUnder(refs, prefix)))

@@ -14,7 +14,7 @@ import (
 	"github.com/crdsync/crdsync/source/internal/web"
 )
 
-const maxComplaint = 1 << 10
+const maxStderr = 1 << 10
 
 func (r remote) connectSSH(ctx context.Context) (*session, error) {
 	// Ending this context closes the connection and the agent's.
@@ -47,16 +47,16 @@ func (r remote) startUploadPack(ctx context.Context) (*session, error) {
 	if err := errors.Join(inErr, outErr, errErr, command.Start("git-upload-pack "+quoted)); err != nil {
 		return nil, err
 	}
-	complaint := make(chan []byte, 1)
+	serverSays := make(chan []byte, 1)
 	go func() {
-		text, _ := io.ReadAll(io.LimitReader(stderr, maxComplaint))
-		complaint <- text
+		text, _ := io.ReadAll(io.LimitReader(stderr, maxStderr))
+		serverSays <- text
 		_, _ = io.Copy(io.Discard, stderr)
 	}()
 	refs, err := readRefs(stdout)
 	if errors.Is(err, errNotGit) {
 		_ = command.Close()
-		if text := strings.TrimSpace(string(<-complaint)); text != "" {
+		if text := strings.TrimSpace(string(<-serverSays)); text != "" {
 			err = fmt.Errorf("the server says %q; check the URL, and that the key may read it", text)
 		}
 	}

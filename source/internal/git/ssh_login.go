@@ -92,7 +92,7 @@ func (r remote) usersLogin(ctx context.Context) (sshLogin, error) {
 		if conn != nil {
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
 		}
-		held, _ := agent.Signers() // An agent that fails is one that holds no key.
+		held, _ := agent.Signers() // An agent that fails is treated as holding no key.
 		// A server takes the first key that it knows, which may be another account's.
 		if at := slices.IndexFunc(held, isKeyIn(setting("IdentityFile"))); at > 0 {
 			held[0], held[at] = held[at], held[0]
@@ -159,7 +159,7 @@ func usersKnownHosts() (*knownhosts.HostKeyDB, error) {
 	})...)
 }
 
-// parseKnownHosts goes through a file, which is all that the library reads.
+// parseKnownHosts writes a temporary file, because the library reads only files.
 func (r remote) parseKnownHosts(text []byte) (*knownhosts.HostKeyDB, error) {
 	work, err := r.env.Cache.NewWorkspace()
 	if err != nil {

@@ -31,7 +31,7 @@ func (o objects) verifyTag(keys openpgp.EntityList, at position, commit *object.
 	if err := o.decode(plumbing.NewHash(at.object), &tag); err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
-	// Or a server could offer any signed tag under a newer name, or beside another commit.
+	// Without this check a server could offer any signed tag under a newer name, or beside another commit.
 	if tag.Name != at.tag || tag.Target != commit.Hash {
 		return errors.New("was made under another name or for another commit")
 	}

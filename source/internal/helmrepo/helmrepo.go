@@ -64,7 +64,7 @@ func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *u
 	if err != nil {
 		return entry{}, err
 	}
-	// With the chart's entries on record, a poll of an unchanged index parses nothing.
+	// The chart's entries are cached, so a poll of an unchanged index parses nothing.
 	entries, err := cache.LoadOrCompute(store, "index "+digest+" "+locator.Chart, func() ([]entry, error) {
 		blob, err := client.Open(ctx, index, digest)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Helm packs Chart.yaml first, and tar in any order. This bounds the search.
+// Helm packs Chart.yaml first, but tar may put it anywhere. This bounds the search for it.
 const maxSearch = 128 << 20
 
 // ChartName returns the name in Chart.yaml if location is a chart's folder or

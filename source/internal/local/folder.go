@@ -25,7 +25,7 @@ type selection struct {
 	entries map[string]entry // by path from root, with slashes
 	walked  map[string]bool
 	budget  *archive.Budget
-	// cache is left out, for it changes with every render.
+	// cache is the cache folder. It is left out, because it changes with every render.
 	cache fs.FileInfo
 }
 

@@ -32,7 +32,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.R
 			return nil, err
 		}
 		rev, err := resolve(ctx, env, current, locator)
-		// Once a link is swapped, its old target is deleted, perhaps under our feet.
+		// Once a link is swapped, its old target may be deleted while it is being hashed.
 		if after, _ := follow(locator.Path); after != current {
 			continue
 		}
@@ -41,7 +41,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.R
 		}
 		rev.Locator = "local:" + filepath.ToSlash(locator.Path)
 		if name := ChartName(current); name != "" && strings.HasSuffix(locator.Path, ".tgz") {
-			// A packaged chart is named after its version, so its folder stands for a repository.
+			// A packaged chart's file name changes with its version, so the locator has its folder and the chart's name.
 			rev.Locator = "local:" + filepath.ToSlash(filepath.Dir(locator.Path)) + "#" + name
 		}
 		return rev, nil
@@ -59,7 +59,7 @@ func follow(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// In one step, since the link's target may be gone by a second.
+	// Readlink takes one step. EvalSymlinks would fail if the target went in between.
 	if data, err := os.Readlink(filepath.Join(current, "..data")); err == nil && filepath.IsLocal(data) {
 		current = filepath.Join(current, data)
 	}

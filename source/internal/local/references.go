@@ -14,7 +14,7 @@ const maxMetadataSize = 1 << 20
 
 // references returns the paths by which a chart or a kustomization may refer
 // to something outside its own folder. It takes any value that looks like one,
-// since a path too many costs only its hash.
+// since an extra path is only hashed.
 func references(file string) []string {
 	switch filepath.Base(file) {
 	case "Chart.yaml", "requirements.yaml", "kustomization.yaml", "kustomization.yml", "Kustomization":

@@ -29,7 +29,7 @@ const (
 	fluxLayer        = "application/vnd.cncf.flux.content.v1.tar+gzip"
 	titleAnnotation  = "org.opencontainers.image.title"
 
-	// A registry that pages without end has to be stopped somewhere.
+	// This stops a registry whose list of tags never ends.
 	maxTags = 500_000
 )
 

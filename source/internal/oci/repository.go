@@ -41,7 +41,7 @@ type repository struct {
 	// listed is the chart that an index says is here, if one does.
 	listed verify.Chart
 
-	// Set by connect.
+	// connect sets the fields below.
 	loginFrom string
 	tokenHost string
 	// A broken credential helper matters only if the registry wants a login.
@@ -58,7 +58,7 @@ func newRepository(env fetch.Env, address string) (*repository, error) {
 	if env.Insecure || isLoopback(u) {
 		options = append(options, name.Insecure)
 	}
-	// Parsed apart, or a host without a dot would be taken for a user of Docker Hub.
+	// The host is parsed separately. Otherwise one without a dot would be read as a Docker Hub user.
 	registry, err := name.NewRegistry(u.Host, options...)
 	if _, pathErr := name.NewRepository("registry.invalid" + u.Path); err != nil || pathErr != nil {
 		return nil, fmt.Errorf("%s is not a repository; write oci://HOST/PATH in lower case, with no tag", credentials.Display(u))
@@ -93,7 +93,7 @@ func (r *repository) connect(ctx context.Context) error {
 		return resp, err
 	})
 	session, err := transport.NewWithContext(ctx, r.name.Registry, authenticator, send, []string{r.name.Scope(transport.PullScope)})
-	// A TLS server answers so to the plain HTTP that the library tries next.
+	// After a TLS error the library tries plain HTTP, and the 400 that it gets would hide the cause.
 	if cause := tlsErr.Load(); cause != nil && statusOf(err) == http.StatusBadRequest {
 		err = *cause
 	}

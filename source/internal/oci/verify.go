@@ -41,7 +41,7 @@ func (r *repository) verify(ctx context.Context, at config.OCI, manifest *v1.Man
 		return err
 	}
 	chart := r.listed
-	// As for Helm, the last part of the repository is the chart's name.
+	// As in Helm, the last part of the repository is the chart's name.
 	chart.Name, chart.Digest = cmp.Or(chart.Name, path.Base(r.name.RepositoryStr())), content.Digest.String()
 	// A tag like latest or 1.2 claims no version.
 	if chart.Version == "" && semtag.IsExact(at.Version) {
@@ -53,18 +53,18 @@ func (r *repository) verify(ctx context.Context, at config.OCI, manifest *v1.Man
 // verifyCosign looks for one good signature, first under the tag that cosign 2
 // uses and then among the referrers, where cosign 3 puts it.
 func (r *repository) verifyCosign(ctx context.Context, digest string) error {
-	verdict := errors.New("it has no cosign signature, which verify.cosignKey demands")
+	failure := errors.New("it has no cosign signature, which verify.cosignKey demands")
 	signedIn := func(ref name.Reference) bool {
 		manifest, err := r.manifest(ctx, ref)
 		if err != nil {
 			if !web.IsNotFound(err) {
-				verdict = err
+				failure = err
 			}
 			return false
 		}
 		for _, layer := range manifest.Layers {
 			if layer.MediaType == payloadLayer || strings.HasPrefix(string(layer.MediaType), bundleLayerPrefix) {
-				if verdict = r.verifyLayer(ctx, layer, digest); verdict == nil {
+				if failure = r.verifyLayer(ctx, layer, digest); failure == nil {
 					return true
 				}
 			}
@@ -88,7 +88,7 @@ func (r *repository) verifyCosign(ctx context.Context, digest string) error {
 			return nil
 		}
 	}
-	return verdict
+	return failure
 }
 
 func (r *repository) verifyLayer(ctx context.Context, layer v1.Descriptor, digest string) error {

@@ -107,8 +107,8 @@ func (j *job) chart(c *collector) error {
 	c.chartName, c.chartVersion = output.Name, output.Version
 	c.explainNone = func() error {
 		advice := j.helm().Advise(j.source, j.name, release)
-		if advice == "" && output.Excused != nil {
-			advice = output.Excused.Error()
+		if advice == "" && output.SkippedFailure != nil {
+			advice = output.SkippedFailure.Error()
 		} else if advice == "" {
 			advice = j.advisePath()
 		}

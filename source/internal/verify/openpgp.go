@@ -54,8 +54,8 @@ func Provenance(keyring openpgp.EntityList, provenance []byte, chart Chart) erro
 	return nil
 }
 
-// GitObject checks the signature of a commit or tag. The error reads on from
-// the object's name.
+// GitObject checks the signature of a commit or tag. The error is the rest of a
+// sentence that begins with the object's name.
 func GitObject(keyring openpgp.EntityList, content io.Reader, signature string) error {
 	if signature == "" {
 		return errors.New("is not signed")

@@ -20,7 +20,7 @@ func Select(want string, published []string) (string, error) {
 	if slices.Contains(published, want) && want != "" {
 		return want, nil
 	}
-	// Sorted, so that the order in which a server lists equals does not matter.
+	// Sorting makes the choice among equal versions independent of the server's order.
 	published = slices.Sorted(slices.Values(published))
 	if at := slices.IndexFunc(published, func(text string) bool { return semtag.Same(text, want) }); at >= 0 && want != "" {
 		return published[at], nil
@@ -59,7 +59,7 @@ func highestFirst(published []string) []candidate {
 		am, bm := a.parsed.Metadata(), b.parsed.Metadata()
 		return cmp.Or(
 			b.parsed.Compare(a.parsed),
-			// Semver calls these equal, but up10 follows up9, and 1.2.0 stays put where 1.2 moves.
+			// Semver calls these equal. +up10 is newer than +up9, and 1.2.0 is preferred to 1.2, which may move.
 			cmp.Compare(len(bm), len(am)), cmp.Compare(bm, am),
 			cmp.Compare(strings.Count(b.text, "."), strings.Count(a.text, ".")),
 		)

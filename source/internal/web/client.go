@@ -47,7 +47,7 @@ type Options struct {
 // Client makes requests for one source.
 type Client struct {
 	opts Options
-	// Only the second offers the client certificate.
+	// Only identified offers the client certificate.
 	anonymous, identified *http.Transport
 	retrying              http.RoundTripper
 }
@@ -118,7 +118,7 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("the server redirects more than %d times", maxRedirects)
 	}
 	if req.Response != nil {
-		c.opts.Redactor.HideURL(req.URL) // Storage signs its URLs.
+		c.opts.Redactor.HideURL(req.URL) // A redirect to object storage has a signature in its query.
 	}
 	req = req.Clone(req.Context())
 	req.Header.Set("User-Agent", c.opts.UserAgent)
@@ -161,7 +161,7 @@ func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, err
 	case !isTemporary(resp.StatusCode):
 		return false, nil
 	}
-	// Better to report the server's answer now than a time-out later.
+	// If the wait would pass the deadline, the server's answer says more than a time-out would.
 	wait := retryablehttp.DefaultBackoff(firstWait, longestWait, 0, resp)
 	deadline, bounded := ctx.Deadline()
 	return wait <= longestWait && (!bounded || wait < time.Until(deadline)), nil

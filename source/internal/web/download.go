@@ -14,7 +14,7 @@ import (
 // File is something to download.
 type File struct {
 	URL *url.URL
-	// Compress lets the server gzip it in transit. Archives go without: some
+	// Compress lets the server gzip it in transit. Archives do not ask for it: some
 	// servers label a .tgz as gzipped, and undoing that would change its checksum.
 	Compress bool
 }
@@ -29,7 +29,7 @@ func (f File) key() string { return "url " + f.URL.String() }
 // Current returns the digest of what a URL serves now. It downloads the file
 // to the cache unless the server says that it has not changed.
 func (c *Client) Current(ctx context.Context, file File) (string, error) {
-	done, err := c.opts.Cache.Turn(ctx, file.key())
+	done, err := c.opts.Cache.Lock(ctx, file.key())
 	if err != nil {
 		return "", fmt.Errorf("waiting for %s: %w", credentials.Display(file.URL), err)
 	}
@@ -91,12 +91,12 @@ func (c *Client) download(ctx context.Context, file File, seen lastSeen) (string
 	if err != nil {
 		return "", fmt.Errorf("downloading %s: %w", credentials.Display(file.URL), err)
 	}
-	return digest, c.opts.Cache.Store(file.key(), lastSeen{digest, resp.Header.Get("ETag"), settledDate(resp.Header)})
+	return digest, c.opts.Cache.Store(file.key(), lastSeen{digest, resp.Header.Get("ETag"), reliableLastModified(resp.Header)})
 }
 
-// settledDate returns Last-Modified, unless the file could change again within
+// reliableLastModified returns Last-Modified, unless the file could change again within
 // that second and keep the date (RFC 9110, section 8.8.2.2).
-func settledDate(header http.Header) string {
+func reliableLastModified(header http.Header) string {
 	modified, err := http.ParseTime(header.Get("Last-Modified"))
 	now, _ := http.ParseTime(header.Get("Date"))
 	if err != nil || now.Sub(modified) < time.Second {

@@ -43,8 +43,8 @@ type Release struct {
 type Output struct {
 	Name, Version string
 	Files         []File
-	// Excused is the first failure of a template that holds no CRD.
-	Excused error
+	// SkippedFailure is the error of the first template that was skipped because it failed and holds no CRD.
+	SkippedFailure error
 }
 
 // File is the content of a file in crds/, or the output of a template.
@@ -77,8 +77,8 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 	}
 	rendered, err := p.execute()
 	if err != nil {
-		output.Excused = p.conceal(err)
-		if rendered, err = p.executeWithout(err); err != nil {
+		output.SkippedFailure = p.conceal(err)
+		if rendered, err = p.executeSkippingFailures(err); err != nil {
 			return nil, p.conceal(err)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 // Each failure costs a run of the whole chart. After this many, every
-// template that cannot emit a CRD is left out at once.
-const maxSingleExcuses = 8
+// template that cannot emit a CRD is skipped at once.
+const maxSingleSkips = 8
 
 var (
 	failedTemplate = regexp.MustCompile(`^(?:execution error (?:at|in) \(|template: )([^:)]+)`)
@@ -26,24 +26,24 @@ var (
 	namedInclude  = regexp.MustCompile(`\b(?:include|template)\s+"([^"]+)"`)
 )
 
-// executeWithout runs the chart again without the templates that fail, as on
-// a `required` password, for as long as those cannot be the ones with CRDs.
-func (p *prepared) executeWithout(failure error) (map[string]string, error) {
-	reach, err := p.newReach()
+// executeSkippingFailures runs the chart again, and skips each template that fails,
+// such as one that requires a password. It never skips one that may emit a CRD.
+func (p *prepared) executeSkippingFailures(failure error) (map[string]string, error) {
+	finder, err := p.newCRDFinder()
 	if err != nil {
 		return nil, err
 	}
-	for excused := 0; ; excused++ {
+	for skipped := 0; ; skipped++ {
 		match, templates := failedTemplate.FindStringSubmatch(failure.Error()), templatesOf(p.chart)
 		if match == nil {
 			return nil, failure
 		}
 		failed, ok := templates[match[1]]
-		if !ok || failed.isPartial() || reach.mayEmitCRD(match[1]) {
+		if !ok || failed.isPartial() || finder.mayEmitCRD(match[1]) {
 			return nil, failure
 		}
 		for name, t := range templates {
-			if t == failed || excused == maxSingleExcuses && !t.isPartial() && !reach.mayEmitCRD(name) {
+			if t == failed || skipped == maxSingleSkips && !t.isPartial() && !finder.mayEmitCRD(name) {
 				t.makePartial()
 			}
 		}
@@ -66,17 +66,17 @@ func (t template) makePartial() {
 	t.chart.Templates = files
 }
 
-// reach judges from a template's text whether a CRD could be in its output.
-type reach struct {
+// crdFinder judges from a template's text whether a CRD could be in its output.
+type crdFinder struct {
 	// bodies holds the text of each template file and each define, by name.
 	bodies map[string][]string
-	// carriers are the words through which a template could get at a CRD that
-	// is in a file or in the values.
-	carriers []string
+	// references are expressions, such as .Files, by which a template could read a CRD
+	// from a file or from the values.
+	references []string
 }
 
-func (p *prepared) newReach() (*reach, error) {
-	r := &reach{bodies: map[string][]string{}}
+func (p *prepared) newCRDFinder() (*crdFinder, error) {
+	c := &crdFinder{bodies: map[string][]string{}}
 	for name, t := range templatesOf(p.chart) {
 		parser, defines := parse.New(name), map[string]*parse.Tree{}
 		parser.Mode = parse.SkipFuncCheck
@@ -84,15 +84,15 @@ func (p *prepared) newReach() (*reach, error) {
 			return nil, err
 		}
 		for name, define := range defines {
-			r.bodies[name] = append(r.bodies[name], define.Root.String())
+			c.bodies[name] = append(c.bodies[name], define.Root.String())
 		}
 	}
 	if len(filesWithCRDs(p.chart)) > 0 {
-		r.carriers = append(r.carriers, ".Files")
+		c.references = append(c.references, ".Files")
 	}
 	values, err := chartutil.CoalesceValues(p.chart, p.release.Values)
-	r.findInValues(map[string]any(values))
-	return r, err
+	c.findInValues(map[string]any(values))
+	return c, err
 }
 
 // filesWithCRDs returns the files that hold CRDs which only a template can emit.
@@ -111,34 +111,34 @@ func filesWithCRDs(c *chart.Chart) []*chart.File {
 }
 
 // findInValues adds the keys that lead to a CRD, as in a list of extra objects.
-func (r *reach) findInValues(value any) (found bool) {
+func (c *crdFinder) findInValues(value any) (found bool) {
 	switch value := value.(type) {
 	case string:
 		return crdType.MatchString(value)
 	case []any:
 		for _, item := range value {
-			found = r.findInValues(item) || found
+			found = c.findInValues(item) || found
 		}
 	case map[string]any:
 		found = crd.Object(value).IsCRD()
 		for key, item := range value {
-			if r.findInValues(item) {
-				r.carriers, found = append(r.carriers, "."+key, `"`+key+`"`), true
+			if c.findInValues(item) {
+				c.references, found = append(c.references, "."+key, `"`+key+`"`), true
 			}
 		}
 	}
 	return found
 }
 
-func (r *reach) mayEmitCRD(name string) bool {
+func (c *crdFinder) mayEmitCRD(name string) bool {
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
-		body := strings.Join(r.bodies[queue[0]], "\n")
+		body := strings.Join(c.bodies[queue[0]], "\n")
 		if crdType.MatchString(body) || changesValues.MatchString(body) ||
-			slices.ContainsFunc(r.carriers, func(word string) bool { return strings.Contains(body, word) }) {
+			slices.ContainsFunc(c.references, func(word string) bool { return strings.Contains(body, word) }) {
 			return true
 		}
-		for _, included := range r.includedBy(body) {
+		for _, included := range c.includedBy(body) {
 			if !seen[included] {
 				seen[included], queue = true, append(queue, included)
 			}
@@ -149,7 +149,7 @@ func (r *reach) mayEmitCRD(name string) bool {
 
 var computedInclude = regexp.MustCompile(`\binclude\s+[^"\s]`)
 
-func (r *reach) includedBy(body string) []string {
+func (c *crdFinder) includedBy(body string) []string {
 	var names []string
 	for _, match := range namedInclude.FindAllStringSubmatch(body, -1) {
 		names = append(names, match[1])
@@ -157,7 +157,7 @@ func (r *reach) includedBy(body string) []string {
 	// A computed name can be that of any partial or define. Other files are
 	// run by the engine anyway, so a CRD in one is not lost.
 	if computedInclude.MatchString(body) {
-		for name := range r.bodies {
+		for name := range c.bodies {
 			if !strings.Contains(name, "/templates/") || strings.HasPrefix(path.Base(name), "_") {
 				names = append(names, name)
 			}
