@@ -1,4 +1,4 @@
-// Package source locks a source's locator into a Bundle of CRDs, in two steps:
+// Package source turns a source's locator into a Bundle of CRDs, in two steps:
 // Resolve finds the current revision, and Render fetches, verifies and renders it.
 //
 // No error of this package holds a credential, or the user or query of a URL.
