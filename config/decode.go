@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	helmyaml "sigs.k8s.io/yaml"
 
 	"github.com/crdsync/crdsync/internal/suggest"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 // More problems than this usually have one cause, such as the wrong file.
@@ -24,6 +24,8 @@ const maxProblems = 10
 type decoder struct {
 	lines    map[string]int // by the path of a key, like sources[0].git.url
 	problems []problem
+	// The sources are decoded last, since they inherit from the rest of the file.
+	sources, defaults *yaml.Node
 }
 
 func (d *decoder) fail(path, format string, args ...any) {
@@ -48,12 +50,23 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) {
 	if d.lines[path] == 0 {
 		d.lines[path] = node.Line
 	}
-	if isNull(node) {
+	switch path {
+	case "sources":
+		d.sources = node
+		return
+	case "defaults":
+		d.defaults = node
+	}
+	if yamldoc.IsNull(node) {
 		return
 	}
 	switch target := into.Addr().Interface().(type) {
 	case *Values:
-		d.decodeValues(node, target, path)
+		if values, err := yamldoc.Values(node); err != nil {
+			d.fail(path, "%s", err.Problem)
+		} else {
+			*target = values
+		}
 		return
 	case *Adopt:
 		if all, ok := parseBool(node); ok {
@@ -73,7 +86,9 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) {
 		into.Set(reflect.New(into.Type().Elem()))
 		d.decode(node, into.Elem(), path)
 	case reflect.Struct:
-		d.decodeStruct(node, into, path)
+		if d.expect(node, yaml.MappingNode, path) {
+			d.decodeKeys([]*yaml.Node{node}, into, path, map[string]bool{})
+		}
 	case reflect.Slice:
 		d.decodeList(node, into, path)
 	default:
@@ -93,31 +108,49 @@ func (d *decoder) expect(node *yaml.Node, kind yaml.Kind, path string) bool {
 	return node.Kind == kind
 }
 
-func (d *decoder) decodeStruct(node *yaml.Node, into reflect.Value, path string) {
-	if !d.expect(node, yaml.MappingNode, path) {
-		return
-	}
+// decodeKeys sets each field that is not yet set from the first mapping that has
+// its key. What a mapping merges with << comes straight after it.
+func (d *decoder) decodeKeys(mappings []*yaml.Node, into reflect.Value, path string, set map[string]bool) {
 	fields := keysOf(into.Type())
-	seen := map[string]bool{}
-	for i := 0; i < len(node.Content) && len(d.problems) < maxProblems; i += 2 {
-		key, value := node.Content[i], node.Content[i+1]
-		at := slices.IndexFunc(fields, func(f keyField) bool { return strings.EqualFold(f.key, key.Value) })
-		if at < 0 {
-			unknown := joinPath(path, key.Value)
-			d.lines[unknown] = key.Line
-			d.fail(unknown, "unknown key %q%s", key.Value, hintForKey(key.Value, fields))
-			continue
+	for _, mapping := range mappings {
+		var merged []*yaml.Node
+		seen := map[string]bool{}
+		for i := 0; i < len(mapping.Content) && len(d.problems) < maxProblems; i += 2 {
+			key, value := mapping.Content[i], mapping.Content[i+1]
+			at := slices.IndexFunc(fields, func(f keyField) bool { return strings.EqualFold(f.key, key.Value) })
+			if more, isMerge := yamldoc.Merged(key, value); isMerge {
+				merged = append(merged, more...)
+				continue
+			} else if at < 0 {
+				d.failUnknown(key, fields, path)
+				continue
+			}
+			field := fields[at]
+			fieldPath := joinPath(path, field.key)
+			if seen[field.key] {
+				d.lines[fieldPath] = key.Line
+				d.fail(fieldPath, "the key is set twice; keep one")
+			} else if !set[field.key] {
+				d.lines[fieldPath] = key.Line
+				d.decode(value, into.FieldByIndex(field.Index), fieldPath)
+			}
+			seen[field.key], set[field.key] = true, true
 		}
-		field := fields[at]
-		fieldPath := joinPath(path, field.key)
-		d.lines[fieldPath] = key.Line
-		// Sources are taken out of the document first, so any left are a repeat.
-		if seen[field.key] || fieldPath == "sources" {
-			d.fail(fieldPath, "the key is set twice; keep one")
-			continue
+		if len(merged) > 0 {
+			d.decodeKeys(merged, into, path, set)
 		}
-		seen[field.key] = true
-		d.decode(value, into.FieldByIndex(field.Index), fieldPath)
+	}
+}
+
+func (d *decoder) failUnknown(key *yaml.Node, fields []keyField, path string) {
+	// Without a space after its colon, a key runs on into its value, which may be a secret.
+	name, _, runsOn := strings.Cut(key.Value, ":")
+	path = joinPath(path, name)
+	d.lines[path] = key.Line
+	if runsOn {
+		d.fail(path, "put a space after the colon")
+	} else {
+		d.fail(path, "unknown key %q%s", name, hintForKey(name, fields))
 	}
 }
 
@@ -154,21 +187,6 @@ func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) {
 	}
 }
 
-// decodeValues goes through Helm's YAML library, so that inline values mean
-// what they would in a values file.
-func (d *decoder) decodeValues(node *yaml.Node, into *Values, path string) {
-	if !d.expect(node, yaml.MappingNode, path) {
-		return
-	}
-	text, err := yaml.Marshal(node)
-	if err == nil {
-		err = helmyaml.Unmarshal(text, into)
-	}
-	if err != nil {
-		d.fail(path, "these are not Helm values: every key has to be text, and every number finite")
-	}
-}
-
 func decodeScalar(node *yaml.Node, into reflect.Value) error {
 	// The text as typed, so that an unquoted 1.10 is not read as the number 1.1.
 	text := node.Value
@@ -200,7 +218,7 @@ func decodeScalar(node *yaml.Node, into reflect.Value) error {
 
 func parseBool(node *yaml.Node) (value, ok bool) {
 	unquoted := yaml.Node{Kind: node.Kind, Value: strings.ToLower(node.Value)}
-	ok = node.Kind == yaml.ScalarNode && !isNull(&unquoted) && unquoted.Decode(&value) == nil
+	ok = node.Kind == yaml.ScalarNode && !yamldoc.IsNull(&unquoted) && unquoted.Decode(&value) == nil
 	return value, ok
 }
 

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/crdsync/crdsync/internal/yamlhint"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 // A config of a thousand sources with inline values is well under this.
@@ -45,17 +44,22 @@ func Parse(data []byte, file string) (*Config, error) {
 	if len(data) > int(maxFileSize) {
 		return nil, fmt.Errorf("%s is larger than %s; move large values to valuesFiles", file, maxFileSize)
 	}
-	root, err := parseDocument(data)
-	if err != nil {
+	documents, err := yamldoc.Settings(data)
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("%s: %w", file, err)
+	case len(documents) == 0:
+		return nil, fmt.Errorf(`%s: the file is empty; list the sources under "sources", or write "sources: []"`, file)
+	case len(documents) > 1:
+		return nil, fmt.Errorf("%s: line %d: a second YAML document begins; a config is one document", file, documents[1].Line)
 	}
 	dir, err := filepath.Abs(filepath.Dir(file))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 
-	d := &decoder{lines: map[string]int{}}
-	cfg := d.decodeDocument(root)
+	d := &decoder{lines: map[string]int{}, defaults: new(yaml.Node)}
+	cfg := d.decodeDocument(documents[0])
 	if len(d.problems) == 0 {
 		for i := range cfg.Sources {
 			cfg.Sources[i].normalize(dir)
@@ -68,55 +72,34 @@ func Parse(data []byte, file string) (*Config, error) {
 	return cfg, nil
 }
 
-// parseDocument returns the one YAML document in data that has content.
-func parseDocument(data []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var doc yaml.Node
-		switch err := parser.Decode(&doc); {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errors.New(`the file is empty; list the sources under "sources", or write "sources: []"`)
-		case errors.Is(err, io.EOF):
-			return expand(root)
-		case err != nil:
-			err = yamlhint.Locate(data, err)
-			return nil, fmt.Errorf("not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), yamlhint.For(data, err))
-		case isNull(doc.Content[0]):
-		case root != nil:
-			return nil, fmt.Errorf("line %d: a second YAML document begins; a config is one document", doc.Content[0].Line)
-		default:
-			root = doc.Content[0]
-		}
-	}
-}
-
 func (d *decoder) decodeDocument(root *yaml.Node) *Config {
 	doc := document{Config: *Default()}
-	sources := takeKey(root, "sources")
 	d.decode(root, reflect.ValueOf(&doc).Elem(), "")
 	cfg := &doc.Config
 
-	defaults := takeKey(root, "defaults")
 	if doc.Defaults.Name != "" || len(doc.Defaults.locators()) > 0 {
 		d.fail("defaults", "a name or a locator cannot be a default; set it on each source")
 	}
 	if len(d.problems) > 0 {
 		return cfg
 	}
-	if sources == nil {
+	if d.sources == nil {
 		d.fail("", `"sources" is missing; list the sources under it, or write "sources: []"`)
 		return cfg
 	}
-	d.lines["sources"] = sources.Line
-	if isNull(sources) || !d.expect(sources, yaml.SequenceNode, "sources") {
+	if yamldoc.IsNull(d.sources) || !d.expect(d.sources, yaml.SequenceNode, "sources") {
 		return cfg
 	}
-	for i, node := range sources.Content {
-		src := cfg.NewSource()
-		if defaults != nil && node.Kind == yaml.MappingNode {
-			node = withDefaults(node, defaults)
+	if fault := yamldoc.CheckCopies(d.defaults, len(d.sources.Content)); fault != nil {
+		d.fail("defaults", "once each source has a copy, %s", fault.Problem)
+		return cfg
+	}
+	for i, node := range d.sources.Content {
+		src, path := cfg.NewSource(), fmt.Sprintf("sources[%d]", i)
+		d.lines[path] = node.Line
+		if yamldoc.IsNull(node) || d.expect(node, yaml.MappingNode, path) {
+			d.decodeKeys([]*yaml.Node{node, d.defaults}, reflect.ValueOf(&src).Elem(), path, map[string]bool{})
 		}
-		d.decode(node, reflect.ValueOf(&src).Elem(), fmt.Sprintf("sources[%d]", i))
 		cfg.Sources = append(cfg.Sources, src)
 	}
 	return cfg

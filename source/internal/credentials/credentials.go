@@ -17,6 +17,8 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/crdsync/crdsync/internal/charset"
 )
 
 // Credentials are for one host. The zero value is anonymous.
@@ -51,7 +53,7 @@ func FromData(from string, secrets ...map[string][]byte) (Credentials, error) {
 	}
 	// Editors and echo add a final newline, which is never part of a credential.
 	text := func(key string) string {
-		return strings.TrimRight(strings.TrimPrefix(string(data[key]), "\ufeff"), "\r\n")
+		return strings.TrimRight(string(charset.ToUTF8(data[key])), "\r\n")
 	}
 	if !slices.ContainsFunc(keys, func(key string) bool { return text(key) != "" }) {
 		return Credentials{}, fmt.Errorf("%s holds no credentials; its keys have to be among %s", from, strings.Join(keys[:len(keys)-3], ", "))

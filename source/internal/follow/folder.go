@@ -19,9 +19,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/charset"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // Documents are parsed outside a render's limits. This is over four times what etcd can store.
@@ -99,7 +100,7 @@ func readManifests(location string, limits config.Limits) (files []File, err err
 			return fmt.Errorf("the manifests are larger than %s; narrow the path, or raise limits.unpacked", limits.Unpacked)
 		}
 		data, err := source.Read(entry.Name)
-		if data = yamldoc.UTF8(data); isKustomization(entry.Name) || mentionsKind(data) {
+		if data = charset.ToUTF8(data); isKustomization(entry.Name) || mentionsKind(data) {
 			files = append(files, File{entry.Name, data})
 		}
 		return err

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 const fluxKustomizations = "kustomize.toolkit.fluxcd.io"

@@ -13,25 +13,22 @@ import (
 	"sync"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/charset"
 	"github.com/crdsync/crdsync/internal/suggest"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 // Parsed YAML takes some twenty times its size in memory, and public indexes
 // pass 100 MB. So only one chart's part is parsed, and one part at a time.
-const (
-	maxParsed config.Size = 16 << 20
-	maxValues             = 500_000
-)
+const maxParsed config.Size = 16 << 20
 
 var parsing sync.Mutex
 
 var (
 	errNotIndex = errors.New("index.yaml is not the index of a chart repository; check the URL")
-	errTooLarge = fmt.Errorf("its part of index.yaml has more than %s or %d values; name the chart's file in an http source", maxParsed, maxValues)
+	errTooLarge = fmt.Errorf("its part of index.yaml has more than %s or %d values; name the chart's file in an http source", maxParsed, yamldoc.MaxMarks)
 )
 
 // entry is one version of a chart.
@@ -58,7 +55,7 @@ func readIndex(index io.ReadSeeker, chart string) ([]entry, error) {
 		if _, err := index.Seek(0, io.SeekStart); err != nil {
 			return nil, err
 		}
-		if found, err = read(transform.NewReader(index, unicode.BOMOverride(transform.Nop)), chart); err == nil {
+		if found, err = read(charset.NewReader(index), chart); err == nil {
 			break
 		}
 	}
@@ -85,17 +82,12 @@ func (p *part) addAll(versions yaml.Node) {
 	}
 }
 
-// parse refuses YAML that would take too much memory, by counting the marks
-// that every value but the first needs.
+// parse refuses YAML that would take too much memory.
 func parse(text []byte, into any) error {
-	var values int
-	for _, mark := range []string{",", ": ", ":\n", "- ", "-\n", "? ", "[", "{"} {
-		values += bytes.Count(text, []byte(mark))
-	}
-	if len(text) > int(maxParsed) || values > maxValues {
+	if len(text) > int(maxParsed) || yamldoc.TooDense(text) {
 		return errTooLarge
 	}
-	if yaml.Unmarshal(text, into) != nil {
+	if documents, err := yamldoc.Nodes(text); err != nil || len(documents) > 0 && documents[0].Decode(into) != nil {
 		return errNotIndex
 	}
 	return nil

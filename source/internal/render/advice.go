@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/charset"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // Advice is not worth a long search, or a large file's memory.
@@ -33,7 +33,7 @@ func (j *job) advisePath() string {
 			return nil
 		}
 		left -= entry.Info.Size()
-		if data, err := j.source.Read(entry.Name); err == nil && crd.InText(yamldoc.UTF8(data)) {
+		if data, err := j.source.Read(entry.Name); err == nil && crd.InText(charset.ToUTF8(data)) {
 			dir, inChart := j.chartAround(entry.Name)
 			if !inChart {
 				dir = path.Dir(entry.Name)

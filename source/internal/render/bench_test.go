@@ -8,7 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/test/corpus"
 )
 

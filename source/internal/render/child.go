@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 // ServeChild does the work and exits if this process was started by Run, and
@@ -46,7 +48,7 @@ func serve() error {
 
 	result, err := quietly(func() (*Result, error) { return renderHere(req, parent.fetch) })
 	if err != nil {
-		return parent.out.Encode(message{Failure: &failure{Message: printable(err.Error()), NoCRDs: errors.Is(err, ErrNoCRDs)}})
+		return parent.out.Encode(message{Failure: &failure{Message: printable(yamldoc.Redact(err.Error())), NoCRDs: errors.Is(err, ErrNoCRDs)}})
 	}
 	return parent.out.Encode(message{Result: result})
 }

@@ -14,9 +14,10 @@ import (
 	"sync/atomic"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/charset"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // Each worker holds a whole CRD's nodes, so their number bounds memory.
@@ -94,7 +95,7 @@ func newCollector(j *job, confirmed map[string]bool) *collector {
 }
 
 func (c *collector) addFile(from origin, data []byte) {
-	text := yamldoc.UTF8(data)
+	text := charset.ToUTF8(data)
 	inFile := sync.OnceValue(func() bool { return crd.InText(text) })
 	// Where a CRD can be made out, the parser's error is better: it has the line.
 	if err := standin.CheckText(from.file, text); err != nil && !inFile() {

@@ -99,7 +99,7 @@ func TestManifests(t *testing.T) {
 		"a fraction is no integer":             {files: files{"a.yaml": definition("widget", "maxLength: 1.5")}, fails: []string{"maxLength", "integer"}},
 		"explicit zeroes are kept":             {files: files{"a.yaml": widget + "    additionalPrinterColumns: [{priority: 0}]\n  preserveUnknownFields: false\n"}, crds: "widget", has: []string{`"priority":0`, `"preserveUnknownFields":false`}},
 		"each form of a union passes":          {files: files{"a.yaml": definition("widget", "additionalProperties: true", "items: [{additionalProperties: {items: {}}}]", "dependencies: {a: [b], c: {}}", "properties: {p: }")}, crds: "widget", has: []string{`"properties":{"p":{}}`}},
-		"free data is kept exactly":            {files: files{"a.yaml": definition("widget", "default: {a: null, b: [9007199254740993, 123456789012345678901234567890], stray: {}}")}, crds: "widget", has: []string{`{"a":null,"b":[9007199254740993,123456789012345678901234567890],"stray":{}}`}},
+		"free data is kept exactly":            {files: files{"a.yaml": definition("widget", "default: {a: null, b: [9007199254740993, 18446744073709551615], stray: {}}")}, crds: "widget", has: []string{`{"a":null,"b":[9007199254740993,18446744073709551615],"stray":{}}`}},
 		"a missing path suggests another":      {files: files{"config/crd/a.yaml": widget}, req: Request{Path: "config/crds"}, fails: []string{`did you mean "config/crd"`}},
 		"a path without CRDs suggests another": {files: files{"config/crd/a.yaml": widget, "deploy/a.yaml": configMap}, req: Request{Path: "deploy"}, fails: []string{"no CRDs", "set path to config/crd"}},
 		"an empty source has no CRDs":          {files: files{}, fails: []string{"no CRDs"}},

@@ -12,10 +12,9 @@ import (
 	"slices"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/charset"
 	"github.com/crdsync/crdsync/source/internal/cache"
 )
 
@@ -52,10 +51,7 @@ func load[K any](setting, file string, digests map[string]string, parse func([]b
 	}
 	digests[setting] = cache.Digest(data)
 	// PowerShell redirects output as UTF-16. A binary keyring has no byte-order mark.
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		keys, err = parse(data)
-	}
-	if err != nil {
+	if keys, err = parse(charset.ToUTF8(data)); err != nil {
 		return keys, fmt.Errorf("verify.%s: %s: %w", setting, file, err)
 	}
 	return keys, nil

@@ -15,7 +15,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 // Annotations that speak to the tool that renders, not to the cluster.

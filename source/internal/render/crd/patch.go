@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
 // Patch is one strategic merge patch or JSON patch.

@@ -18,9 +18,9 @@ import (
 	"helm.sh/helm/v3/pkg/ignore"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/charset"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // Real charts nest three or four deep; an archive can hold itself.
@@ -104,7 +104,7 @@ func ignoreRules(t *tree.Tree, dir string, unpacked bool) (*ignore.Rules, error)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	rules, err := ignore.Parse(bytes.NewReader(yamldoc.UTF8(data)))
+	rules, err := ignore.Parse(bytes.NewReader(charset.ToUTF8(data)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.Show(name), err)
 	}
@@ -200,7 +200,7 @@ func separate(files []*file) (own []*file, subcharts map[string][]*file) {
 		switch {
 		case !isBelow:
 			if tree.IsManifest(f.Name) || strings.HasPrefix(f.Name, "templates/") || path.Ext(f.Name) == ".lock" {
-				f.Data = yamldoc.UTF8(f.Data)
+				f.Data = charset.ToUTF8(f.Data)
 			}
 			own = append(own, f)
 		case strings.IndexAny(subchart, "._") == 0: // Helm's way to set a subchart aside.

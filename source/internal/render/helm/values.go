@@ -10,21 +10,21 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // ParseValues reads a values file. Its errors never quote a value.
 func ParseValues(data []byte) (map[string]any, error) {
-	documents, err := yamldoc.ParseValues(data)
+	documents, err := yamldoc.Settings(data)
 	if err != nil {
 		return nil, err
 	}
 	values := map[string]any{}
 	for _, document := range documents {
-		fields, ok := document.(map[string]any)
-		if !ok {
-			return nil, errors.New("values have to be a mapping, written as key: value")
+		fields, err := yamldoc.Values(document)
+		if err != nil {
+			return nil, err
 		}
 		values = MergeValues(values, fields)
 	}

@@ -9,16 +9,18 @@ import (
 	"net/http"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 
+	"github.com/crdsync/crdsync/internal/charset"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // Builder builds kustomizations.
@@ -81,9 +83,12 @@ func (b Builder) Build(t *tree.Tree, dir string, emit func(Resource)) error {
 	return nil
 }
 
+// Kustomize quotes the whole of a patch that it cannot read, and that may be for a Secret.
+var quotedPatch = regexp.MustCompile("(?s) with config: `.*\n`| from \\[patch: \".*\"\\]")
+
 // explain rewrites kustomize's error in the source's terms.
 func (f *fileSystem) explain(err error) error {
-	message := err.Error()
+	message := quotedPatch.ReplaceAllString(err.Error(), "")
 	if strings.Contains(message, "external plugins disabled") || strings.Contains(message, "--enable-helm") {
 		return errors.New("it uses a plugin, and a render runs none; commit the plugin's output, or use helmCharts for a chart")
 	}
@@ -97,7 +102,7 @@ func (f *fileSystem) explain(err error) error {
 // normalize checks a file as a manifest is checked, and hands its CRDs on as
 // JSON: kustomize reads scalars by YAML 1.2, unlike kubectl and Helm.
 func (f *fileSystem) normalize(data []byte, origin Resource) ([]byte, error) {
-	text := yamldoc.UTF8(data)
+	text := charset.ToUTF8(data)
 	documents, err := yamldoc.Parse(text)
 	holdsCRD := crd.InText(text)
 	if err != nil && (holdsCRD || yamldoc.IsOverLimit(err)) {

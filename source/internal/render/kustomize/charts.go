@@ -9,11 +9,11 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // inflate renders an entry of helmCharts as `kustomize build --enable-helm` does.

@@ -11,8 +11,9 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
+	"github.com/crdsync/crdsync/internal/charset"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // localize rewrites the kustomization of dir so that kustomize has no reason to
@@ -22,7 +23,7 @@ func (f *fileSystem) localize(t *tree.Tree, dir string, data []byte) ([]byte, er
 		return nil, err
 	}
 	var k types.Kustomization
-	if err := k.Unmarshal(yamldoc.UTF8(data)); err != nil {
+	if err := k.Unmarshal(charset.ToUTF8(data)); err != nil {
 		return nil, err
 	}
 	k.FixKustomization()

@@ -4,8 +4,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
-	"github.com/crdsync/crdsync/source/internal/render/yamldoc"
 )
 
 // PlainFiles returns the files of a kustomization that, with its bases, only

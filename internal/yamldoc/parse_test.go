@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"helm.sh/helm/v3/pkg/chartutil"
 	"sigs.k8s.io/yaml"
 )
 
@@ -45,14 +46,44 @@ func TestValuesAreThoseThatKubectlSends(t *testing.T) {
 		if diff := cmp.Diff([]any{decode(t, want)}, got); err != nil || diff != "" {
 			t.Errorf("%s: %v (-kubectl +ours):\n%s", document, err, diff)
 		}
+		expectHelmsValues(t, document)
+	}
+}
+
+// expectHelmsValues compares Values with Helm, on text that both accept.
+func expectHelmsValues(t *testing.T, text string) {
+	t.Helper()
+	documents, err := Settings([]byte(text))
+	if err != nil {
+		t.Fatalf("%.100q: %v", text, err)
+	}
+	want, err := chartutil.ReadValues([]byte(text))
+	got, fault := Values(documents[0])
+	if diff := cmp.Diff(want.AsMap(), got); err != nil || fault != nil || diff != "" {
+		t.Errorf("%.100q: %v, %v (-Helm +ours):\n%s", text, err, fault, diff)
+	}
+}
+
+func TestNodesOfKustomizeAreTypedAsByKubectl(t *testing.T) {
+	const text = "{a: [yes, 'no', off, yep, n, 1.0, 2020-01-02, ~], on: 1, 2: 3}"
+	nodes, err := Nodes([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, _ := Parse([]byte(text))
+	got, err := FromNode(nodes[0])
+	if diff := cmp.Diff(want, []any{got}); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
 }
 
 func TestJSON(t *testing.T) {
 	for name, text := range map[string]string{
-		"escapes":    `{"a": "\ud83d\ude00 \/ \u0000"}`,
-		"a long key": `{"` + strings.Repeat("k", 2000) + `": 1}`,
-		"tabs":       "{\n\t\"a\"\n\t:\t[true, false, null, -1.5, \"yes\", {\"<<\": 1}]\n}",
+		"escapes":               `{"a": "\ud83d\ude00 \/ \u0000"}`,
+		"a list":                `["\/"]`,
+		"line breaks of YAML's": "{\"a\": \"b \u2028 \u0085 \u2029 c\"}",
+		"a long key":            `{"` + strings.Repeat("k", 2000) + `": 1}`,
+		"tabs":                  "{\n\t\"a\"\n\t:\t[true, false, null, -1.5, \"yes\", {\"<<\": 1}]\n}",
 	} {
 		got, err := Parse([]byte(text))
 		if diff := cmp.Diff([]any{decode(t, []byte(text))}, got); err != nil || diff != "" {
@@ -121,7 +152,7 @@ func TestNoBreakSpaceInValues(t *testing.T) {
 		"note: \"Note:\u00a0quoted\"\n":   false,
 		"note: |\n  Note:\u00a0a block\n": false,
 	} {
-		if _, err := ParseValues([]byte(text)); refused != (err != nil && strings.Contains(err.Error(), "no-break space")) {
+		if _, err := Settings([]byte(text)); refused != (err != nil && strings.Contains(err.Error(), "no-break space")) {
 			t.Errorf("%q: got %v", text, err)
 		}
 	}

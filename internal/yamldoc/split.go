@@ -1,27 +1,9 @@
-// Package yamldoc reads YAML and JSON documents into the values that kubectl
-// and Helm would send for them, within limits on aliases and nesting.
-//
-// A value is a map[string]any, []any, string, bool, json.Number or nil.
 package yamldoc
 
 import (
 	"bytes"
 	"iter"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-const byteOrderMark = "\ufeff"
-
-// UTF8 returns the text of a file that may start with a byte-order mark.
-func UTF8(data []byte) []byte {
-	if len(data) == 0 || data[0] < byteOrderMark[0] {
-		return data // Every mark starts with a higher byte, and the decoder would copy the file.
-	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // Bad input is replaced, not refused.
-	return text
-}
 
 // A Part is a run of whole documents, usually one, that parses by itself.
 type Part struct {
@@ -37,7 +19,12 @@ func Split(text []byte) iter.Seq[Part] {
 	return func(yield func(Part) bool) {
 		for offset := 0; len(text) > 0; {
 			end := nextMarker(text)
-			if !yield(Part{Text: text[:end], Offset: offset}) {
+			part := Part{Text: text[:end], Offset: offset}
+			// Joining files leaves their byte-order marks at the starts of lines.
+			if joint := []byte("\n\ufeff"); bytes.Contains(text[:min(end, 256)], joint) {
+				part.Text = bytes.Replace(part.Text, joint, []byte("\n"), 1)
+			}
+			if !yield(part) {
 				return
 			}
 			offset += bytes.Count(text[:end], []byte("\n"))

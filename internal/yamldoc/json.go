@@ -13,10 +13,15 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// jsonNodes parses a stream of JSON objects. The YAML parser would refuse
-// some: surrogate pairs, long keys, and one object straight after another.
+func startsAsJSON(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	return len(text) > 0 && (text[0] == '{' || text[0] == '[')
+}
+
+// jsonNodes parses a stream of JSON values, with their lines. The YAML parser would
+// refuse some: \/, surrogate pairs, long keys, and one object straight after another.
 func jsonNodes(text []byte) ([]*yaml.Node, bool) {
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) || !utf8.Valid(text) {
+	if !startsAsJSON(text) || !utf8.Valid(text) {
 		return nil, false
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -40,7 +45,7 @@ func jsonNodes(text []byte) ([]*yaml.Node, bool) {
 			open = append(open, node)
 		}
 	}
-	return open[0].Content, true // The converter refuses it for its depth.
+	return open[0].Content, true // The resolver refuses it for its depth.
 }
 
 func jsonNode(token json.Token) *yaml.Node {
@@ -60,7 +65,8 @@ func jsonNode(token json.Token) *yaml.Node {
 }
 
 // AppendJSON appends a value as compact JSON with sorted keys, which is also
-// valid YAML. It is several times as fast as encoding/json on such values.
+// valid YAML. Inventories hold digests of exactly these bytes. encoding/json
+// escapes other characters, and correcting its output slows a render by a tenth.
 func AppendJSON(out []byte, value any) []byte {
 	switch value := value.(type) {
 	case string:

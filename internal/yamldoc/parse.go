@@ -1,0 +1,146 @@
+// Package yamldoc reads YAML and JSON as kubectl and Helm do, with their parser.
+// It adds what that parser lacks: limits, and errors that give the line and
+// quote no value. Those come from the nodes of a second parser, which costs as
+// much again, and so reads only the manifests that need it.
+//
+// A manifest's value is a map[string]any, []any, string, bool, json.Number or nil.
+package yamldoc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	kubeyaml "go.yaml.in/yaml/v2"
+
+	"github.com/crdsync/crdsync/internal/charset"
+)
+
+// Parse returns the documents of a whole file, without the empty ones.
+func Parse(data []byte) ([]any, error) {
+	var all []any
+	for part := range Split(charset.ToUTF8(data)) {
+		documents, err := part.Parse()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, documents...)
+	}
+	return all, nil
+}
+
+// This matches every anchor that an alias could follow, and little prose.
+var anchor = regexp.MustCompile(`&[\w-]+[^\w=;-]`)
+
+// needsNodes reports whether kubectl's parser cannot be left alone with text: an
+// alias may multiply it, or a JSON string has what YAML takes for a line break.
+func needsNodes(text []byte) bool {
+	has := func(character string) bool { return bytes.Contains(text, []byte(character)) }
+	return anchor.Match(text) || startsAsJSON(text) && (has("\u0085") || has("\u2028") || has("\u2029"))
+}
+
+// Parse returns the part's documents, without the empty ones.
+// A key that is repeated with another value is an error.
+func (p Part) Parse() ([]any, error) {
+	if !needsNodes(p.Text) {
+		strict := kubeyaml.NewDecoder(bytes.NewReader(p.Text))
+		strict.SetStrict(true)
+		if documents, err := decodeAll(strict.Decode); err == nil {
+			return documents, nil
+		}
+	}
+	nodes, isJSON, err := p.nodes(new(resolver))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRepeatedKeys(nodes); err != nil {
+		return nil, err
+	}
+	decode := kubeyaml.NewDecoder(bytes.NewReader(p.Text)).Decode
+	if isJSON {
+		decoder := json.NewDecoder(bytes.NewReader(p.Text))
+		decoder.UseNumber()
+		decode = decoder.Decode
+	}
+	documents, err := decodeAll(decode)
+	if err != nil {
+		return nil, decodeError(p.Offset+1, err)
+	}
+	return documents, nil
+}
+
+func decodeAll(decode func(into any) error) ([]any, error) {
+	var documents []any
+	for {
+		var document any
+		err := decode(&document)
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err == nil {
+			document, err = jsonValue(document, 1)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if document != nil {
+			documents = append(documents, document)
+		}
+	}
+}
+
+// jsonValue gives a decoded value text for keys, and one spelling for each number.
+// kubectl does so by writing JSON and reading it back, which takes a third longer.
+func jsonValue(value any, depth int) (_ any, err error) {
+	if depth > maxDepth+1 {
+		return nil, errors.New(tooDeep)
+	}
+	switch value := value.(type) {
+	case nil, string, bool:
+	case []any:
+		for i := 0; i < len(value) && err == nil; i++ {
+			value[i], err = jsonValue(value[i], depth+1)
+		}
+	case map[any]any:
+		return jsonObject(value, depth)
+	case map[string]any:
+		return jsonObject(value, depth)
+	default:
+		return jsonNumber(value)
+	}
+	return value, err
+}
+
+func jsonObject[K comparable](mapping map[K]any, depth int) (_ any, err error) {
+	fields := make(map[string]any, len(mapping))
+	for key, value := range mapping {
+		name, isText := any(key).(string)
+		if any(key) == nil {
+			return nil, errors.New(keyIsNotText)
+		} else if !isText {
+			name = fmt.Sprint(key)
+		}
+		if fields[name], err = jsonValue(value, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	if len(fields) < len(mapping) {
+		return nil, errors.New("a key is written both with and without quotes; keep one")
+	}
+	return fields, nil
+}
+
+func jsonNumber(number any) (any, error) {
+	if written, ok := number.(json.Number); ok && strings.ContainsAny(string(written), ".eE") {
+		number, _ = written.Float64() // One that is too large becomes infinite, which Marshal refuses.
+	}
+	text, err := json.Marshal(number)
+	if string(text) == "-0" {
+		text = text[1:]
+	}
+	return json.Number(text), err
+}
