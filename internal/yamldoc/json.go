@@ -11,11 +11,18 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	kubejson "sigs.k8s.io/json"
 )
 
 func startsAsJSON(text []byte) bool {
 	text = bytes.TrimSpace(text)
 	return len(text) > 0 && (text[0] == '{' || text[0] == '[')
+}
+
+// isStrictJSON reports whether text is one JSON value that repeats no key.
+func isStrictJSON(text []byte) bool {
+	repeats, err := kubejson.UnmarshalStrict(text, new(any), kubejson.DisallowDuplicateFields)
+	return err == nil && len(repeats) == 0 && utf8.Valid(text)
 }
 
 // jsonNodes parses a stream of JSON values, with their lines. The YAML parser would

@@ -36,41 +36,39 @@ func Parse(data []byte) ([]any, error) {
 // This matches every anchor that an alias could follow, and little prose.
 var anchor = regexp.MustCompile(`&[\w-]+[^\w=;-]`)
 
-// needsNodes reports whether kubectl's parser cannot be left alone with text: an
-// alias may multiply it, or a JSON string has what YAML takes for a line break.
-func needsNodes(text []byte) bool {
-	has := func(character string) bool { return bytes.Contains(text, []byte(character)) }
-	return anchor.Match(text) || startsAsJSON(text) && (has("\u0085") || has("\u2028") || has("\u2029"))
-}
-
 // Parse returns the part's documents, without the empty ones.
 // A key that is repeated with another value is an error.
 func (p Part) Parse() ([]any, error) {
-	if !needsNodes(p.Text) {
-		strict := kubeyaml.NewDecoder(bytes.NewReader(p.Text))
-		strict.SetStrict(true)
-		if documents, err := decodeAll(strict.Decode); err == nil {
+	isJSON := startsAsJSON(p.Text)
+	if isJSON && isStrictJSON(p.Text) || !isJSON && !anchor.Match(p.Text) {
+		if documents, err := decodeAll(newDecoder(p.Text, isJSON, true)); err == nil {
 			return documents, nil
 		}
 	}
+	// The nodes show what aliases cost, and where a fault is, if it is one.
 	nodes, isJSON, err := p.nodes(new(resolver))
+	if err == nil {
+		err = checkRepeatedKeys(nodes)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := checkRepeatedKeys(nodes); err != nil {
-		return nil, err
-	}
-	decode := kubeyaml.NewDecoder(bytes.NewReader(p.Text)).Decode
-	if isJSON {
-		decoder := json.NewDecoder(bytes.NewReader(p.Text))
-		decoder.UseNumber()
-		decode = decoder.Decode
-	}
-	documents, err := decodeAll(decode)
+	documents, err := decodeAll(newDecoder(p.Text, isJSON, false))
 	if err != nil {
 		return nil, decodeError(p.Offset+1, err)
 	}
 	return documents, nil
+}
+
+func newDecoder(text []byte, isJSON, strict bool) func(into any) error {
+	if isJSON {
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.UseNumber()
+		return decoder.Decode
+	}
+	decoder := kubeyaml.NewDecoder(bytes.NewReader(text))
+	decoder.SetStrict(strict)
+	return decoder.Decode
 }
 
 func decodeAll(decode func(into any) error) ([]any, error) {

@@ -24,7 +24,7 @@ const maxStack = 64 << 20
 // limitMemory makes this process exit once it holds more than limit.
 func limitMemory(limit config.Size) {
 	// Parsing makes much garbage and keeps little, so collect seldom, until the limit is near.
-	debug.SetGCPercent(350)
+	debug.SetGCPercent(300)
 	debug.SetMemoryLimit(int64(limit) / 3 * 2)
 	debug.SetMaxStack(maxStack)
 	go func() {
