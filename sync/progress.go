@@ -1,6 +1,6 @@
 package sync
 
-import "sync/atomic"
+import "github.com/crdsync/crdsync/sync/internal/progress"
 
 // Progress is one step of a source's sync.
 type Progress struct {
@@ -17,29 +17,21 @@ type Stage string
 
 // The stages, in their order.
 const (
-	Fetching  Stage = "fetching"
-	Checking  Stage = "checking"
-	Migrating Stage = "migrating"
-	Applying  Stage = "applying"
-	Repairing Stage = "repairing"
-	Verifying Stage = "verifying"
-	Pruning   Stage = "pruning"
-	Finished  Stage = "finished"
+	Fetching  Stage = progress.Fetching
+	Checking  Stage = progress.Checking
+	Migrating Stage = progress.Migrating
+	Applying  Stage = progress.Applying
+	Repairing Stage = progress.Repairing
+	Verifying Stage = progress.Verifying
+	Pruning   Stage = progress.Pruning
+	Finished  Stage = progress.Finished
 	// Outdated comes after Finished, if a slow check has ended and its result is not the reported one.
 	// Only a Syncer with WatchedCRDs finishes before such a check.
-	Outdated Stage = "outdated"
+	Outdated Stage = progress.Outdated
 )
 
-func (s *Syncer) tell(p Progress) {
+func (s *Syncer) report(source string, step progress.Step) {
 	if s.opts.Progress != nil {
-		s.opts.Progress(p)
-	}
-}
-
-// counter returns a function that tells of one more CRD through a stage.
-func (r *run) counter(stage Stage, total int) func(crd string) {
-	var done atomic.Int64
-	return func(crd string) {
-		r.tell(Progress{Source: r.src.Name, Stage: stage, CRD: crd, Done: int(done.Add(1)), Total: total})
+		s.opts.Progress(Progress{Source: source, Stage: Stage(step.Stage), CRD: step.CRD, Done: step.Done, Total: step.Total})
 	}
 }

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,21 +8,19 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/controller"
+	"github.com/crdsync/crdsync/sync/internal/progress"
+	"github.com/crdsync/crdsync/sync/internal/reconcile"
+	"github.com/crdsync/crdsync/sync/internal/target"
 )
 
-const (
-	eventTimeout = 15 * time.Second
-	// The events API refuses a longer note.
-	longestEvent = 1024
-)
-
-// announce logs a change of state or revision, and records it as an Event.
-func (s *scheduler) announce(ctx context.Context, before, after report.Source) {
-	log := s.Log.With(zap.String("source", after.Name), zap.String("state", string(after.State)),
+// announceSync logs a change of state or revision, and records it as an Event.
+func (d *daemon) announceSync(t *target.Target, before report.Source, status controller.Status, took time.Duration) {
+	after := status.Source
+	d.metrics.observeSync(after, took)
+	log := d.Log.With(zap.String("source", after.Name), zap.String("state", string(after.State)),
 		zap.String("version", after.Version), zap.String("revision", after.Revision))
 	changed := before.State != after.State || before.Revision != after.Revision
 	for _, f := range after.Findings {
@@ -34,7 +31,7 @@ func (s *scheduler) announce(ctx context.Context, before, after report.Source) {
 		}
 	}
 	switch {
-	case after.Error != "" && (changed || after.Error != before.Error):
+	case after.Error != "" && (changed || reconcile.Gist(t.Source, after.Error) != reconcile.Gist(t.Source, before.Error)):
 		log.Error("sync failed", zap.String("error", after.Error))
 	case changed:
 		log.Info("state changed")
@@ -46,7 +43,7 @@ func (s *scheduler) announce(ctx context.Context, before, after report.Source) {
 		if after.State == report.Blocked || after.State == report.Failed {
 			kind = corev1.EventTypeWarning
 		}
-		s.event(ctx, after.Name, kind, string(after.State), summary(after))
+		d.event(status.Inventory, kind, string(after.State), summary(after))
 	}
 }
 
@@ -67,40 +64,37 @@ func summary(result report.Source) string {
 	return text
 }
 
+func (d *daemon) announceProgress(status controller.Status, step progress.Step) {
+	about := []zap.Field{zap.String("source", status.Name), zap.String("crd", step.CRD)}
+	switch step.Stage {
+	case progress.Repairing:
+		d.Log.Info("repaired drift", about...)
+		d.metrics.repairs.WithLabelValues(status.Name).Inc()
+		d.event(status.Inventory, corev1.EventTypeNormal, "Repaired", "Repaired drift in "+step.CRD)
+	case progress.Pruning:
+		d.Log.Info("pruned", about...)
+		d.event(status.Inventory, corev1.EventTypeNormal, "Pruned", "Deleted the unused CRD "+step.CRD)
+	case progress.Applying:
+		d.Log.Info("applied", about...)
+	case progress.Migrating:
+		if step.Done%1000 == 0 {
+			d.Log.Info("migrating", append(about, zap.Int("objects", step.Done))...)
+		}
+	}
+}
+
+func (d *daemon) announceFailedRepair(source, reason string) {
+	d.Log.Error("the repair failed", zap.String("source", source), zap.String("error", reason))
+}
+
+func (d *daemon) announceOvertaken(source string) {
+	d.Log.Info("another sync has been at work; polling again", zap.String("source", source))
+}
+
 // announceBrokenConfig leaves the Event to the leader, so that there is one.
-func (d *daemon) announceBrokenConfig(ctx context.Context, err error) {
-	if d.scheduler.Load() != nil {
+func (d *daemon) announceBrokenConfig(err error) {
+	if d.term.Load() != nil {
 		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: d.namespace, Namespace: d.namespace}
-		d.record(ctx, about, corev1.EventTypeWarning, "ConfigBroken", "The last good config stays in force: "+err.Error())
-	}
-}
-
-// event records an Event on a source's inventory.
-func (d *daemon) event(ctx context.Context, source, kind, reason, message string) {
-	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
-	defer cancel()
-	if inv, err := d.store.Get(ctx, source); err == nil {
-		d.record(ctx, inv.Reference(), kind, reason, message)
-	}
-}
-
-// record only logs a failure: the inventory and the log hold the same news.
-func (d *daemon) record(ctx context.Context, about corev1.ObjectReference, kind, reason, message string) {
-	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
-	defer cancel()
-	now := metav1.Now()
-	_, err := d.core.Events(d.namespace).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: about.Name + "."},
-		InvolvedObject: about,
-		Type:           kind,
-		Reason:         reason,
-		Message:        strings.ToValidUTF8(message[:min(len(message), longestEvent)], ""),
-		Source:         corev1.EventSource{Component: inventory.FieldManager},
-		FirstTimestamp: now,
-		LastTimestamp:  now,
-		Count:          1,
-	}, metav1.CreateOptions{FieldManager: inventory.FieldManager})
-	if err != nil {
-		d.Log.Warn("an Event could not be recorded", zap.Error(err))
+		d.event(about, corev1.EventTypeWarning, "ConfigBroken", "The last good config stays in force: "+err.Error())
 	}
 }

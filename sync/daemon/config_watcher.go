@@ -20,7 +20,7 @@ const configPace = 500 * time.Millisecond
 // configWatcher holds the last good config.
 type configWatcher struct {
 	opts     Options
-	onBroken func(context.Context, error)
+	onBroken func(error)
 	// changed holds a signal when the config has been replaced.
 	changed chan struct{}
 	loaded  [sha256.Size]byte
@@ -52,12 +52,12 @@ func (w *configWatcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-w.opts.Reload:
-			w.reload(ctx)
+			w.reload()
 		case <-ticker.C:
 			// Half a file can be a valid config, so it has to stand still first.
 			now := w.digest()
 			if now != w.loaded && now == previous {
-				w.reload(ctx)
+				w.reload()
 			}
 			previous = now
 		}
@@ -70,7 +70,7 @@ func (w *configWatcher) digest() [sha256.Size]byte {
 	return sha256.Sum256(data)
 }
 
-func (w *configWatcher) reload(ctx context.Context) {
+func (w *configWatcher) reload() {
 	w.loaded = w.digest()
 	cfg, err := w.opts.LoadConfig()
 	w.mu.Lock()
@@ -85,7 +85,7 @@ func (w *configWatcher) reload(ctx context.Context) {
 
 	if err != nil {
 		w.opts.Log.Error("the config is broken; the last good one stays in force", zap.Error(err))
-		w.onBroken(ctx, err)
+		w.onBroken(err)
 		return
 	}
 	w.opts.Log.Info("config reloaded", zap.Int("sources", len(cfg.Sources)))

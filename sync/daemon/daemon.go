@@ -1,8 +1,9 @@
-// Package daemon runs the syncer for good: on a schedule, on drift, and under a
-// config that can change.
+// Package daemon keeps a cluster in sync for ever: on a schedule, on drift, and under a config that
+// can change. It adds the watches, the lease, the HTTP routes and the metrics to what package sync does once.
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/build"
@@ -27,12 +29,17 @@ type Options struct {
 	// Only, if not empty, names the sources to sync.
 	Only []string
 
+	// Connect and NewLoader are required. NewLoader is called again when the config's limits change.
 	Connect   func() (*rest.Config, error)
 	NewLoader func(*config.Config) (*source.Loader, error)
-	Log       *zap.Logger
+	// Log may be nil.
+	Log *zap.Logger
 
-	Listen, UI       string
-	LeaderElect      bool
+	// Listen is the address for the probes and the metrics, and UI that of the status page. Either may be empty.
+	Listen, UI string
+	// LeaderElect has the daemon write only while it holds a lease.
+	LeaderElect bool
+	// WebhookTokenFile, if set, holds the token for POST /sync/NAME.
 	WebhookTokenFile string
 }
 
@@ -45,8 +52,9 @@ type daemon struct {
 	config     *configWatcher
 	crds       *crdWatch
 	metrics    *metrics
-	// scheduler is nil while this replica does not lead.
-	scheduler atomic.Pointer[scheduler]
+	recorder   record.EventRecorder
+	// term is nil while this replica does not lead.
+	term atomic.Pointer[term]
 }
 
 // Run returns nil once ctx is done and all work has stopped. It fails only on
@@ -64,6 +72,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer d.Log.Info("stopped")
 
 	group, ctx := errgroup.WithContext(ctx)
+	d.recorder = newRecorder(ctx, d.core)
 	for _, s := range servers {
 		group.Go(func() error { return s.serve(ctx) })
 	}
@@ -82,6 +91,7 @@ func Run(ctx context.Context, opts Options) error {
 }
 
 func newDaemon(opts Options) (d *daemon, err error) {
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	d = &daemon{Options: opts}
 	if d.config, err = newConfigWatcher(opts); err != nil {
 		return nil, err
@@ -98,27 +108,11 @@ func newDaemon(opts Options) (d *daemon, err error) {
 		return nil, err
 	}
 	d.crds, err = newCRDWatch(d.restConfig, func(name string, owners ...string) {
-		if s := d.scheduler.Load(); s != nil {
-			s.crdChanged(name, owners)
+		if t := d.term.Load(); t != nil {
+			t.controller.CRDChanged(name, owners...)
 		}
 	})
 	d.metrics = newMetrics(d)
 	d.config.onBroken = d.announceBrokenConfig
 	return d, err
-}
-
-// lead syncs until ctx is done. Most config changes reach the running
-// scheduler; new limits need a new one.
-func (d *daemon) lead(ctx context.Context) error {
-	for ctx.Err() == nil {
-		cfg, _ := d.config.current()
-		s, err := newScheduler(d, cfg)
-		if err != nil {
-			return err
-		}
-		d.scheduler.Store(s)
-		s.run(ctx)
-		d.scheduler.Store(nil)
-	}
-	return nil
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/controller"
+	"github.com/crdsync/crdsync/sync/internal/target"
 )
 
 const (
@@ -23,10 +25,12 @@ const (
 	relistAfter = 10 * time.Second
 )
 
-// follower keeps the scheduler's sources in step with the releases that they follow.
+// follower keeps the controller's sources in step with the releases that they follow.
 type follower struct {
-	scheduler *scheduler
-	watches   *followWatches
+	log        *zap.Logger
+	poller     *target.Poller
+	controller *controller.Controller
+	watches    *followWatches
 	// stale receives when the sources have to be expanded again.
 	stale chan struct{}
 	timer *time.Timer
@@ -45,19 +49,19 @@ type objectKey struct {
 	namespace, name string
 }
 
-func newFollower(s *scheduler) *follower {
-	f := &follower{scheduler: s, stale: make(chan struct{}, 1), pace: rate.NewLimiter(rate.Every(expansionPace), expansionBurst), read: map[string]sets.Set[objectKey]{}}
-	f.watches = newFollowWatches(s.daemon, f.objectChanged, f.markStale)
+func newFollower(d *daemon, poller *target.Poller, c *controller.Controller) *follower {
+	f := &follower{
+		log: d.Log, poller: poller, controller: c,
+		stale: make(chan struct{}, 1), pace: rate.NewLimiter(rate.Every(expansionPace), expansionBurst), read: map[string]sets.Set[objectKey]{},
+	}
+	f.watches = newFollowWatches(d, f.objectChanged, f.markStale)
 	f.timer = time.AfterFunc(time.Hour, f.markStale)
 	f.timer.Stop()
 	return f
 }
 
 func (f *follower) markStale() {
-	select {
-	case f.stale <- struct{}{}:
-	default:
-	}
+	signalOnce(f.stale)
 }
 
 // stop returns when every watch has ended.
@@ -78,7 +82,7 @@ func (f *follower) expand(ctx context.Context, sources []config.Source) []source
 	if len(globs) > 0 {
 		_ = f.pace.Wait(ctx) // It fails only when the list is about to.
 	}
-	expanded := f.scheduler.loader.ExpandWith(ctx, sources, f.scheduler.store)
+	expanded := f.poller.Expand(ctx, sources)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -88,7 +92,7 @@ func (f *follower) expand(ctx context.Context, sources []config.Source) []source
 			members = append(members, member)
 			continue
 		}
-		f.scheduler.Log.Warn("the releases could not be listed", zap.String("source", member.Name), zap.Error(member.Err))
+		f.log.Warn("the releases could not be listed", zap.String("source", member.Name), zap.Error(member.Err))
 		members, intervals = append(members, f.earlierMembers(member, expanded)...), append(intervals, relistAfter)
 	}
 	f.globs, f.members = globs, members
@@ -129,15 +133,15 @@ func (f *follower) earlierMembers(failed source.Member, others []source.Member) 
 
 // trace returns the context for a poll. It notes each object before the poll
 // reads it, so that no change falls between the two.
-func (f *follower) trace(t *tracked) context.Context {
-	if t.src.Follow == nil {
-		return t.ctx
+func (f *follower) trace(ctx context.Context, member source.Member) context.Context {
+	if member.Follow == nil {
+		return ctx
 	}
 	read := sets.New[objectKey]()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.read[t.src.Name] = read
-	return source.WithReadTrace(t.ctx, func(r source.Read) {
+	f.read[member.Name] = read
+	return source.WithReadTrace(ctx, func(r source.Read) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		read.Insert(objectKey{r.Resource, r.Namespace, r.Name})
@@ -157,23 +161,23 @@ func (f *follower) objectChanged(c change) {
 	}
 	f.mu.Unlock()
 	for _, name := range concerned {
-		f.scheduler.trigger(name)
+		f.controller.Trigger(name)
 	}
 }
 
-// trigger is the scheduler's, for a name that may be a glob's.
+// trigger is the controller's Trigger, for a name that may be a glob's.
 func (f *follower) trigger(name string) bool {
 	f.mu.Lock()
 	_, isGlob := f.globs[name]
 	members := f.members
 	f.mu.Unlock()
 	if !isGlob {
-		return f.scheduler.trigger(name)
+		return f.controller.Trigger(name)
 	}
 	f.markStale()
 	for _, member := range members {
 		if member.Pattern == name {
-			f.scheduler.trigger(member.Name)
+			f.controller.Trigger(member.Name)
 		}
 	}
 	return true

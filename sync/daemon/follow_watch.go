@@ -25,7 +25,7 @@ import (
 )
 
 // followWatches runs a watch for each followed resource while its CRD exists.
-// Only the scheduler's loop calls cover and close.
+// Only runTerm calls cover and close.
 type followWatches struct {
 	daemon  *daemon
 	reader  *kube.Reader

@@ -48,7 +48,7 @@ func (d *daemon) campaign(ctx context.Context) error {
 		}
 	}
 	for ctx.Err() == nil {
-		if err := d.serveTerm(ctx, lock); err != nil {
+		if err := d.leadOnce(ctx, lock); err != nil {
 			return err
 		}
 	}
@@ -56,8 +56,8 @@ func (d *daemon) campaign(ctx context.Context) error {
 	return nil
 }
 
-// serveTerm waits for the lease, and leads until it is lost.
-func (d *daemon) serveTerm(ctx context.Context, lock resourcelock.Interface) error {
+// leadOnce waits for the lease, and leads until it is lost.
+func (d *daemon) leadOnce(ctx context.Context, lock resourcelock.Interface) error {
 	ctx, endTerm := context.WithCancel(ctx)
 	defer endTerm()
 	elected := make(chan context.Context, 1)

@@ -9,9 +9,10 @@ import (
 
 	"github.com/crdsync/crdsync/internal/build"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/target"
 )
 
-// The gauges, which are read off the scheduler at each scrape.
+// The gauges, which are read off the controller at each scrape.
 var (
 	buildInfo = prometheus.NewDesc("crdsync_build_info", "Always 1; the label is crdsync's version.", []string{"version"}, nil)
 	leader    = prometheus.NewDesc("crdsync_leader", "1 if this replica syncs, and 0 if it stands by.", nil, nil)
@@ -53,6 +54,14 @@ func newMetrics(d *daemon) *metrics {
 	return m
 }
 
+func (m *metrics) observePoll(t *target.Target) {
+	if t.Match.Hidden {
+		m.forget(t.Source.Name)
+	} else {
+		m.pollDuration.WithLabelValues(t.Source.Name).Observe(t.Took.Seconds())
+	}
+}
+
 func (m *metrics) observeSync(result report.Source, took time.Duration) {
 	m.syncDuration.WithLabelValues(result.Name).Observe(took.Seconds())
 	m.syncs.WithLabelValues(result.Name, string(result.State)).Inc()
@@ -79,22 +88,22 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			out <- metric
 		}
 	}
-	s := m.daemon.scheduler.Load()
+	t := m.daemon.term.Load()
 	_, broken := m.daemon.config.current()
 	gauge(buildInfo, 1, build.Version())
-	gauge(leader, oneIf(s != nil))
+	gauge(leader, oneIf(t != nil))
 	gauge(configOK, oneIf(broken == nil))
-	if s == nil {
+	if t == nil {
 		return
 	}
-	for _, source := range s.standings() {
+	for _, source := range t.controller.Statuses() {
 		for _, state := range report.States() {
 			gauge(sourceState, oneIf(source.State == state), source.Name, string(state))
 		}
-		gauge(sourceInfo, 1, source.Name, strconv.Itoa(source.wave), source.Version)
+		gauge(sourceInfo, 1, source.Name, strconv.Itoa(source.Wave), source.Version)
 		gauge(sourceCRDs, float64(len(source.CRDs)), source.Name)
-		if !source.lastSuccess.IsZero() {
-			gauge(lastSuccess, float64(source.lastSuccess.Unix()), source.Name)
+		if !source.LastReady.IsZero() {
+			gauge(lastSuccess, float64(source.LastReady.Unix()), source.Name)
 		}
 		counts := map[[2]string]int{}
 		for _, f := range source.Findings {

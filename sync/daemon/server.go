@@ -58,7 +58,7 @@ func (d *daemon) listen() ([]server, error) {
 	return servers, nil
 }
 
-// serveReady ignores the sources: restarting crdsync would mend none of them.
+// serveReady ignores the sources: restarting crdsync would fix none of them.
 func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
 	if !d.crds.informer.HasSynced() {
 		http.Error(w, "the watch on CRDs has not started; see the log", http.StatusServiceUnavailable)

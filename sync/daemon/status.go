@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -9,41 +8,19 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/build"
-	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/daemon/internal/statuspage"
 )
 
 const statusTimeout = 10 * time.Second
 
-// standing is a source as the metrics and the status page show it.
-type standing struct {
-	report.Source
-	wave        int
-	lastSuccess time.Time
-}
-
-func (s *scheduler) standings() []standing {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var standings []standing
-	for _, t := range s.order {
-		if s.selected(t) && !t.target.IsHidden() {
-			result := t.result
-			result.State = cmp.Or(result.State, report.Progressing)
-			standings = append(standings, standing{Source: result, wave: t.src.Wave, lastSuccess: t.lastSuccess})
-		}
-	}
-	return standings
-}
-
 // status is what the page shows: the leader's own knowledge, or else the inventories.
 func (d *daemon) status(ctx context.Context) statuspage.Status {
 	cfg, broken := d.config.current()
 	status := statuspage.Status{Version: build.Version(), Namespace: d.namespace, ConfigError: broken}
-	if s := d.scheduler.Load(); s != nil {
-		for _, standing := range s.standings() {
-			status.Sources = append(status.Sources, statuspage.Source{Source: standing.Source, Wave: standing.wave, LastReady: standing.lastSuccess})
+	if t := d.term.Load(); t != nil {
+		for _, s := range t.controller.Statuses() {
+			status.Sources = append(status.Sources, statuspage.Source{Source: s.Source, Wave: s.Wave, LastReady: s.LastReady})
 		}
 		return status
 	}

@@ -40,11 +40,11 @@ func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "send the token as Authorization: Bearer TOKEN", http.StatusUnauthorized)
 		return
 	}
-	switch s := d.scheduler.Load(); {
-	case s == nil || !s.started.Load():
+	switch t := d.term.Load(); {
+	case t == nil || !t.started.Load():
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "this replica is not the leader, or is still starting; try again", http.StatusServiceUnavailable)
-	case !s.follower.trigger(r.PathValue("name")):
+	case !t.follower.trigger(r.PathValue("name")):
 		http.Error(w, "the config has no source of that name", http.StatusNotFound)
 	default:
 		w.WriteHeader(http.StatusAccepted)

@@ -42,9 +42,13 @@ func awaitEvent(e *harness.Env, reason, phrase string) {
 	})
 }
 
+func syncsSeries(source string, state report.State) string {
+	return fmt.Sprintf("crdsync_syncs_total{source=%q,state=%q}", source, state)
+}
+
 func awaitSyncs(e *harness.Env, d *harness.Daemon, source string, state report.State, n float64) {
 	e.Helper()
-	series := fmt.Sprintf("crdsync_syncs_total{source=%q,state=%q}", source, state)
+	series := syncsSeries(source, state)
 	e.Eventually(series, func() bool { return d.Metric(series) >= n })
 }
 
@@ -214,22 +218,17 @@ func TestRivalOfANewRevisionIsContended(t *testing.T) {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, last.Name()))
 	e.Eventually("the policy is in force", func() bool {
 		_, err := e.Dynamic.Resource(crdspec.Resource).Patch(t.Context(), last.Name(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
-		return err != nil
+		return err != nil && strings.Contains(err.Error(), "ValidatingAdmissionPolicy")
 	})
 	ship(e, e.Widget().WithFields("added", "size"), last.WithFields("added", "size"))
-	changes, err := e.Dynamic.Resource(crdspec.Resource).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + e.Widget().Name()})
-	e.Must(err)
-	defer changes.Stop()
-	go func() {
-		// The first is the CRD as it is. A patch that changes nothing makes no event.
-		<-changes.ResultChan()
-		for range changes.ResultChan() {
-			_, _ = e.Dynamic.Resource(crdspec.Resource).Patch(t.Context(), e.Widget().Name(), types.MergePatchType,
-				[]byte(`{"spec": {"names": {"shortNames": ["mine"]}}}`), metav1.PatchOptions{FieldManager: "rival"})
-		}
-	}()
 	e.WriteConfig("interval: 1h\nsources: [{name: crds, local: {path: crds.yaml}}]")
 	e.Start()
+	awaitFields(e, e.Widget(), "added", "size")
+	// The rival keeps at it, so that no write of crdsync's depends on one event or one patch to be undone.
+	e.Eventually("the rival is noticed", func() bool {
+		e.PatchCRD("rival", e.Widget().Name(), "spec: {names: {shortNames: [mine]}}")
+		return e.Inventory("crds").Report.State == report.Blocked
+	})
 	finding(e, e.AwaitState("crds", report.Blocked), report.Contended, `"rival"`)
 }
 

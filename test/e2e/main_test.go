@@ -11,11 +11,13 @@ import (
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
 
 func TestMain(m *testing.M) {
+	source.ServeRenderChild()
 	harness.Main(m)
 }
 

@@ -43,11 +43,11 @@ func breakingChange(ctx context.Context, c *Change) ([]report.Finding, error) {
 		tally := objects.Of(e.effect)
 		findings = append(findings, about(tally, c.found(report.BreakingChange, e.message, count(tally), e.details(tally)))...)
 	}
-	return slices.Concat(findings, c.lostEndpoints(objects), c.changedConversion(objects), c.renamedList(), c.unwatched(objects)), nil
+	return slices.Concat(findings, lostEndpoints(c, objects), changedConversion(c, objects), renamedList(c), unwatched(c, objects)), nil
 }
 
 // lostEndpoints names the managers that use a subresource. A client that only reads or selects leaves no trace.
-func (c *Change) lostEndpoints(objects *scan.Result) []report.Finding {
+func lostEndpoints(c *Change, objects *scan.Result) []report.Finding {
 	if objects.Of(scan.Exists).Count == 0 && objects.Err == nil {
 		return nil
 	}
@@ -57,7 +57,7 @@ func (c *Change) lostEndpoints(objects *scan.Result) []report.Finding {
 			texts = append(texts, fmt.Sprintf("%s can no longer be selected by %s", change.Version, change.Path))
 			continue
 		}
-		text, users := fmt.Sprintf("/%s %s in %s", change.Detail, c.fateOf(change), change.Version), objects.WrittenThrough(change.Version+"/"+change.Detail)
+		text, users := fmt.Sprintf("/%s %s in %s", change.Detail, fateOf(c, change), change.Version), objects.WrittenThrough(change.Version+"/"+change.Detail)
 		if users.Count > 0 {
 			text += fmt.Sprintf(", and %s wrote %s through it", prose.Quoted(users.Details(), 5), count(users))
 		}
@@ -70,7 +70,7 @@ func (c *Change) lostEndpoints(objects *scan.Result) []report.Finding {
 	return c.found(report.BreakingChange, "What clients can ask for changes: %s. Change those clients along with the CRD.", prose.Clauses(slices.Compact(texts), shownPaths))
 }
 
-func (c *Change) fateOf(change schemadiff.Change) string {
+func fateOf(c *Change, change schemadiff.Change) string {
 	switch subresources := crdspec.Version(c.Next, change.Version).Subresources; {
 	case subresources != nil && change.Detail == "status" && subresources.Status != nil:
 		return "becomes the only way to write the status"
@@ -80,7 +80,7 @@ func (c *Change) fateOf(change schemadiff.Change) string {
 	return "goes"
 }
 
-func (c *Change) changedConversion(objects *scan.Result) []report.Finding {
+func changedConversion(c *Change, objects *scan.Result) []report.Finding {
 	// This is nearly always a chart that was rendered for the wrong release. With no objects yet, nothing blocks that.
 	if was, is := conversion.AddressOf(c.Live).Service, conversion.AddressOf(c.Next).Service; was.Name != "" && is.Name != "" && was.Namespace != is.Namespace {
 		return c.found(report.BreakingChange,
@@ -96,14 +96,14 @@ func (c *Change) changedConversion(objects *scan.Result) []report.Finding {
 		c.Live.Spec.Conversion.Strategy, c.Next.Spec.Conversion.Strategy, count(all), crdspec.Storage(c.Next)))
 }
 
-func (c *Change) renamedList() []report.Finding {
+func renamedList(c *Change) []report.Finding {
 	if was, is := c.Live.Spec.Names.ListKind, c.Next.Spec.Names.ListKind; was != is {
 		return c.found(report.BreakingChange, "The kind of a list changes from %s to %s. Change the clients that decode lists along with the CRD.", was, is)
 	}
 	return nil
 }
 
-func (c *Change) unwatched(objects *scan.Result) []report.Finding {
+func unwatched(c *Change, objects *scan.Result) []report.Finding {
 	if objects.Unwatched == nil || objects.Err != nil || objects.Of(scan.Exists).Count == 0 {
 		return nil
 	}

@@ -17,9 +17,9 @@ import (
 // Metadata is a CRD without its spec and status.
 type Metadata = metav1.PartialObjectMetadata
 
-// ListMetadata lists every CRD from the server's cache, which costs it next to
+// listMetadata lists every CRD from the server's cache, which costs it next to
 // nothing. The answer may be a moment old, so no write may rest on it.
-func (c *crdClient) ListMetadata(ctx context.Context) ([]*Metadata, error) {
+func (c *crdClient) listMetadata(ctx context.Context) ([]*Metadata, error) {
 	list, err := c.crdMetadata.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return nil, fmt.Errorf("listing the CRDs: %w", err)

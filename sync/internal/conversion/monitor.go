@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -38,6 +39,11 @@ type CRD struct {
 	Name       string
 	UID        types.UID
 	Generation int64
+}
+
+// SpecOf identifies the spec that a CRD has now.
+func SpecOf(crd metav1.Object) CRD {
+	return CRD{Name: crd.GetName(), UID: crd.GetUID(), Generation: crd.GetGeneration()}
 }
 
 // Try is one try of one CRD's webhook.

@@ -28,8 +28,8 @@ type Candidate struct {
 	Live     *cluster.Metadata
 	Entry    inventory.Entry
 	Now      time.Time
-	// Ready is true if the source is, or in a plan would be.
-	Ready bool
+	// Ready is true if the source is, or in a plan would be. Held is true if an earlier wave is not.
+	Ready, Held bool
 	// Recorded is false if this run knows the CRD from its marks alone.
 	Recorded bool
 	// OtherClaim names another source or inventory that has the CRD, or returns "".

@@ -1,0 +1,137 @@
+// Package apply carries out a plan. It is the only part of a sync that writes CRDs and objects.
+package apply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/health"
+	"github.com/crdsync/crdsync/sync/internal/limit"
+	"github.com/crdsync/crdsync/sync/internal/migrate"
+	"github.com/crdsync/crdsync/sync/internal/plan"
+	"github.com/crdsync/crdsync/sync/internal/progress"
+)
+
+// Applier applies plans. It is safe for concurrent use on different sources.
+type Applier struct {
+	Client  *cluster.Client
+	Store   *inventory.Store
+	Schemas limit.Schemas
+	Repairs *plan.Repairs
+
+	migrations migrate.History
+}
+
+// Result is what came of a plan, also of one that failed halfway.
+type Result struct {
+	// Steps are the plan's as they ended. A CRD that changed after its check has been planned again.
+	Steps []plan.Step
+	// Inventory is the plan's, with the attempt, the incidents and the entries of a repair.
+	Inventory *inventory.Inventory
+	// Wrote says that a write was tried, and Written has each CRD as its last write left it.
+	Wrote   bool
+	Written cluster.CRDs
+}
+
+// Apply writes the steps that are not blocked, wave by wave, and waits after each wave until its CRDs are usable.
+func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (Result, error) {
+	result := Result{Steps: slices.Clone(p.Steps), Inventory: clone(p.Inventory), Written: cluster.CRDs{}}
+	var unchanged, writes []*write
+	for i, step := range result.Steps {
+		w := &write{Step: &result.Steps[i], applier: a, plan: p, inventory: result.Inventory}
+		switch {
+		case step.IsBlocked():
+		case step.Writes():
+			writes = append(writes, w)
+		default:
+			unchanged = append(unchanged, w)
+		}
+	}
+	var err error
+	if len(writes) > 0 {
+		err = a.begin(ctx, p, result.Inventory)
+	}
+	if err == nil {
+		err = a.awaitUsable(ctx, unchanged)
+	}
+	if err == nil && len(writes) > 0 {
+		result.Wrote, err = true, a.writeAll(ctx, p, result.Inventory, writes)
+	}
+	for _, w := range writes {
+		if len(w.written) > 0 {
+			result.Written[w.Name] = w.written[len(w.written)-1].crd
+		}
+	}
+	if p.IsRepair() {
+		enter(result.Inventory, result.Steps)
+	}
+	return result, err
+}
+
+func (a *Applier) writeAll(ctx context.Context, p *plan.Plan, inv *inventory.Inventory, writes []*write) error {
+	// The server keeps encoding a group's whole OpenAPI document for as long as its CRDs keep changing.
+	slices.SortStableFunc(writes, func(a, b *write) int { return crdspec.CompareGroups(a.Name, b.Name) })
+	waves := map[int][]*write{}
+	for _, w := range writes {
+		waves[w.Wave] = append(waves[w.Wave], w)
+	}
+	written := progress.Counter(ctx, progress.Applying, len(writes))
+	if p.IsRepair() {
+		written = progress.Counter(ctx, progress.Repairing, len(writes))
+	}
+
+	for _, number := range slices.Sorted(maps.Keys(waves)) {
+		var stopped atomic.Bool
+		err := limit.Each(waves[number], limit.CRDsPerSource, func(w *write) error {
+			if stopped.Load() {
+				return nil
+			}
+			if err := w.run(ctx); err != nil {
+				return fmt.Errorf("writing %s: %w", w.Name, err)
+			}
+			if w.IsBlocked() {
+				stopped.Store(!p.IsRepair())
+			} else if w.Writes() {
+				if p.Rewrites() {
+					a.Repairs.Count(w.Name)
+				}
+				written(w.Name)
+			}
+			return nil
+		})
+		if err == nil {
+			err = a.awaitUsable(ctx, waves[number])
+		}
+		if a.collectAftermath(ctx, inv, waves[number]); err != nil || stopped.Load() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Applier) awaitUsable(ctx context.Context, writes []*write) error {
+	var expected []*health.Expectation
+	for _, w := range writes {
+		if w.Expect != nil {
+			expected = append(expected, w.Expect)
+		}
+	}
+	if len(expected) == 0 {
+		return nil
+	}
+	err := health.Wait(ctx, a.Client, expected, func(usable int) {
+		progress.Report(ctx, progress.Step{Stage: progress.Verifying, Done: usable, Total: len(expected)})
+	})
+	if err != nil {
+		for _, w := range writes {
+			w.Entry = nil
+		}
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+package controller
+
+import (
+	"context"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/target"
+	"github.com/crdsync/crdsync/sync/internal/waves"
+)
+
+const (
+	firstBackoff   = time.Second
+	longestBackoff = 5 * time.Minute
+	// Polls are spread by up to this part of their interval.
+	jitter = 0.1
+)
+
+// Hooks tell a daemon what Run does. Each is called from several goroutines.
+type Hooks struct {
+	// BeforePoll returns the context for a poll.
+	BeforePoll func(context.Context, source.Member) context.Context
+	AfterPoll  func(*target.Target)
+	// AfterSync has the source's report before and after.
+	AfterSync func(t *target.Target, before report.Source, after Status, took time.Duration)
+	// The last two are told of work that is going to be tried again.
+	OnRepairFailed func(source, reason string)
+	OnOvertaken    func(source string)
+}
+
+// Run polls and reconciles the sources that SetSources gives it. It returns once ctx is done and all work has stopped.
+func (c *Controller) Run(ctx context.Context, hooks Hooks) {
+	context.AfterFunc(ctx, c.shutDown)
+	var running sync.WaitGroup
+	running.Go(func() { c.serve(c.polls, func(t *tracked) { c.pollAndRequeue(t, hooks) }) })
+	running.Go(func() { c.serve(c.syncs, func(t *tracked) { c.reconcileAndRequeue(t, hooks) }) })
+	running.Wait()
+}
+
+// SetSources starts the sources that are new or changed, until ctx is done. It stops those
+// that are gone, and returns their names. Their CRDs and inventories stay.
+func (c *Controller) SetSources(ctx context.Context, members []source.Member) (gone []string) {
+	var order, added []*tracked
+	for _, member := range members {
+		t := c.lookup(member.Name)
+		if t == nil || !reflect.DeepEqual(t.member, member) {
+			// It starts from what its inventory says, so that a restart announces nothing twice.
+			t = c.newTracked(ctx, member)
+			recorded, inv := c.reconciler.Poller.FromInventory(ctx, c.view, member.Source)
+			if t.target = recorded.As(member); inv != nil {
+				t.status.Source, t.status.Inventory = inv.Report, inv.Reference()
+			}
+			added = append(added, t)
+		}
+		order = append(order, t)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.order
+	c.setOrder(order)
+	for _, t := range before {
+		next := c.byName[t.Name]
+		if next != t {
+			t.cancel()
+			c.requeueSharers(t.Name, t.target)
+		}
+		if next == nil {
+			gone = append(gone, t.Name)
+		} else {
+			next.status.LastReady = t.status.LastReady
+		}
+	}
+	for _, t := range added {
+		c.backoff.Forget(t.Name)
+		c.polls.Add(t.Name)
+		c.syncs.Add(t.Name) // Drift from before the start need not wait for the poll.
+	}
+	c.schedule()
+	return gone
+}
+
+// CRDChanged reconciles the sources that a CRD may concern: those that ship it, and the ones that it is or was marked for.
+func (c *Controller) CRDChanged(crd string, owners ...string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.order {
+		if slices.Contains(owners, t.Name) || t.target.Ships(crd) {
+			c.syncs.Add(t.Name)
+		}
+	}
+}
+
+// requeueSharers reconciles the sources that ship a CRD which the named one shipped or
+// ships, since who owns it may have changed. The caller holds the lock.
+func (c *Controller) requeueSharers(name string, targets ...*target.Target) {
+	for _, peer := range c.order {
+		if peer.Name != name && slices.ContainsFunc(targets, peer.target.Overlaps) {
+			c.syncs.Add(peer.Name)
+		}
+	}
+}
+
+func (c *Controller) pollAndRequeue(t *tracked, hooks Hooks) {
+	began := time.Now()
+	c.mu.Lock()
+	t.pollingSince = began
+	c.mu.Unlock()
+
+	next := c.poll(hooks.BeforePoll(t.ctx, t.member), t, t.member.Source)
+	if t.ctx.Err() != nil {
+		return
+	}
+	hooks.AfterPoll(next)
+	c.polls.AddAfter(t.Name, wait.Jitter(next.Source.Interval, jitter))
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A revision whose render failed has its fingerprint already, and its CRDs only now.
+	if previous := t.target; next.Revision.Fingerprint != previous.Revision.Fingerprint || next.Err == nil && previous.Err != nil {
+		t.SeenAt, t.KnownAt = began, time.Now()
+		c.requeueSharers(t.Name, previous, next)
+	}
+	t.setTarget(next, began)
+	c.schedule()
+}
+
+func (c *Controller) reconcileAndRequeue(t *tracked, hooks Hooks) {
+	if !t.Selected || t.ctx.Err() != nil {
+		return
+	}
+	began := time.Now()
+	gate, result := c.reconcile(t, c.reconciler.Finish)
+	retryLater := func() time.Duration { return wait.Jitter(c.backoff.When(t.Name), jitter) }
+	switch {
+	case t.ctx.Err() != nil:
+		return
+	case result.Overtaken:
+		hooks.OnOvertaken(t.Name)
+		c.polls.AddAfter(t.Name, firstBackoff)
+	case result.Target.Match.Hidden:
+	case gate == waves.Undecided:
+		if result.Report.Error != "" {
+			hooks.OnRepairFailed(t.Name, result.Report.Error)
+			c.syncs.AddAfter(t.Name, retryLater())
+		}
+	default:
+		// A failure brings the next poll forward. A Blocked source is tried again at its interval.
+		if result.Report.State == report.Failed {
+			c.polls.AddAfter(t.Name, retryLater())
+		} else {
+			c.backoff.Forget(t.Name)
+		}
+		if slices.ContainsFunc(result.Report.Findings, func(f report.Finding) bool { return f.Code == report.Contended }) {
+			c.syncs.AddAfter(t.Name, result.Target.Source.Interval)
+		}
+		before, after := c.setStatus(t, result)
+		hooks.AfterSync(result.Target, before, after, time.Since(began))
+	}
+	// Schemas pass through memory in bursts, and the runtime is slow to hand that back.
+	if result.Wrote && c.isIdle() {
+		debug.FreeOSMemory()
+	}
+}

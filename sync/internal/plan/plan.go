@@ -1,0 +1,140 @@
+// Package plan works out what a revision would do to the cluster, and judges it.
+// It reads and makes dry runs, and never writes.
+package plan
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crdsync/crdsync/internal/marks"
+	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/sync/internal/check"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/conversion"
+	"github.com/crdsync/crdsync/sync/internal/limit"
+	"github.com/crdsync/crdsync/sync/internal/ownership"
+	"github.com/crdsync/crdsync/sync/internal/prune"
+	"github.com/crdsync/crdsync/sync/internal/referrers"
+	"github.com/crdsync/crdsync/sync/internal/target"
+)
+
+// Planner makes plans. It is safe for concurrent use.
+type Planner struct {
+	Client      *cluster.Client
+	Store       *inventory.Store
+	Schemas     limit.Schemas
+	Conversions *conversion.Monitor
+	Repairs     *Repairs
+
+	dryRuns   check.DryRuns
+	referrers referrers.Shared
+	refusals  prune.Refusals
+}
+
+// Input is all that a plan is made from.
+type Input struct {
+	Target *target.Target
+	// Peers is every source of the config, the target's included, in the file's order.
+	Peers     []*target.Target
+	Inventory *inventory.Inventory
+	Live      cluster.CRDs
+	// Earlier is the Reusable steps of the source's last plans.
+	Earlier []Step
+}
+
+// IsRepair reports whether the target is the Ready revision, so that any write undoes drift.
+func (in Input) IsRepair() bool {
+	return !in.Target.Source.Observe && in.Target.IsReadyIn(in.Inventory)
+}
+
+// Plan is a step for every CRD that a revision ships, sorted by name.
+type Plan struct {
+	Input
+	Steps []Step
+
+	checker *checker
+}
+
+// checker makes the steps of one plan.
+type checker struct {
+	Input
+	planner *Planner
+	// readOnly says that no write will follow, so that the checks need no right to write and watch nothing.
+	readOnly bool
+	began    time.Time
+	claimant ownership.Claimant
+	names    *check.Names
+	unkept   map[string]marks.Unkept
+}
+
+// Preview returns a plan that is only to be reported. After an error it has the steps that were made.
+func (p *Planner) Preview(ctx context.Context, in Input) (*Plan, error) {
+	return p.newChecker(in, true).plan(ctx)
+}
+
+// Plan is Preview for a plan that is to be applied. It rests on nothing from an
+// earlier plan, and may go on watching objects until ctx is done.
+func (p *Planner) Plan(ctx context.Context, in Input) (*Plan, error) {
+	c := p.newChecker(in, false)
+	plan, err := c.plan(ctx)
+	if err != nil || plan.IsStopped() {
+		return plan, err
+	}
+	if err := c.checkAll(ctx, plan.stepsWhere(func(s Step) bool { return s.reused && !s.IsBlocked() }), false); err != nil {
+		return plan, err
+	}
+	// What has arrived while the other CRDs were checked still stops the whole revision.
+	for _, s := range plan.stepsWhere(func(s Step) bool { return s.Watch != nil }) {
+		if err := s.checkObjects(ctx, check.Objects); err != nil {
+			return plan, fmt.Errorf("checking %s: %w", s.Name, err)
+		}
+	}
+	return plan, nil
+}
+
+func (p *Planner) newChecker(in Input, readOnly bool) *checker {
+	c := &checker{Input: in, planner: p, readOnly: readOnly, began: time.Now(), claimant: claimantOf(in)}
+	c.names = &check.Names{Client: p.Client, Live: in.Live, Rendered: c.renderedNames}
+	c.unkept = c.unkeptByRelease()
+	return c
+}
+
+func (c *checker) plan(ctx context.Context) (*Plan, error) {
+	plan := &Plan{Input: c.Input, checker: c}
+	for _, name := range slices.Sorted(maps.Keys(c.Target.CRDs)) {
+		step, known := c.fromMetadata(name)
+		if !known {
+			step = c.fromEarlierPlan(name)
+		}
+		plan.Steps = append(plan.Steps, step)
+	}
+	return plan, c.checkAll(ctx, plan.stepsWhere(func(s Step) bool { return s.Action == "" }), true)
+}
+
+func (p *Plan) stepsWhere(matches func(Step) bool) (steps []*Step) {
+	for i := range p.Steps {
+		if matches(p.Steps[i]) {
+			steps = append(steps, &p.Steps[i])
+		}
+	}
+	return steps
+}
+
+// Writes reports whether any step changes a CRD.
+func (p *Plan) Writes() bool { return slices.ContainsFunc(p.Steps, Step.Writes) }
+
+// IsBlocked reports whether any step has a blocking finding.
+func (p *Plan) IsBlocked() bool { return slices.ContainsFunc(p.Steps, Step.IsBlocked) }
+
+// IsStopped reports whether no step may be written. A new revision is written
+// whole or not at all, while a repair puts back each CRD that it can.
+func (p *Plan) IsStopped() bool { return p.IsBlocked() && !p.IsRepair() }
+
+// Rewrites reports whether a write may be one that a rival has undone. A rival
+// that is quick enough keeps even a new revision from becoming Ready.
+func (in Input) Rewrites() bool {
+	return in.IsRepair() || in.Inventory.Attempt != nil && in.Inventory.Attempt.Fingerprint == in.Target.Revision.Fingerprint
+}

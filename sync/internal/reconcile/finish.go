@@ -1,0 +1,108 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/check"
+	"github.com/crdsync/crdsync/sync/internal/limit"
+	"github.com/crdsync/crdsync/sync/internal/plan"
+	"github.com/crdsync/crdsync/sync/internal/progress"
+	"github.com/crdsync/crdsync/sync/internal/waves"
+)
+
+const (
+	// An incident is reported for this long, so that someone who is away for a few days still sees it.
+	incidentLifetime = 7 * 24 * time.Hour
+	// This keeps an inventory within its ConfigMap.
+	maxIncidents = 100
+)
+
+// DependsOnOthers reports whether Finish does better once the other sources are through: an owner
+// may yet write, a departed CRD may be taken, and a webhook is not to be waited for before them.
+func (res Result) DependsOnOthers() bool {
+	departed := res.Inventory != nil && len(plan.Input{Target: res.Target, Inventory: res.Inventory}.Departed()) > 0
+	return res.Awaited.Owner != "" || departed || len(res.webhookCRDs()) > 0
+}
+
+// Finish prunes or retains the CRDs that left the source, tries its conversion webhooks, and records the report.
+func (r *Reconciler) Finish(ctx context.Context, req Request, res Result) Result {
+	defer progress.Report(ctx, progress.Step{Stage: progress.Finished})
+	if res.Inventory == nil {
+		return res
+	}
+	res.Report.CRDs, res.Report.Findings = slices.Clone(res.Report.CRDs), slices.Clone(res.Report.Findings)
+	if t := req.Target; !res.Overtaken && !t.Source.Suspend && t.Err == nil {
+		limited, cancel := limit.Time(ctx, t.Source.Timeout, 0)
+		if err := r.prune(limited, req, &res); err != nil {
+			res.fail(limit.Explain(limited, err))
+		}
+		cancel()
+	}
+	res.Report.Findings = slices.Concat(res.Report.Findings, r.failingConversions(ctx, res), lastingIncidents(res.Inventory))
+	slices.SortStableFunc(res.Report.CRDs, func(a, b report.CRD) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(res.Report.Findings, func(a, b report.Finding) int { return strings.Compare(a.CRD, b.CRD) })
+	res = r.Record(ctx, req, res)
+	res.live, res.written = nil, nil // A daemon keeps the result.
+	return res
+}
+
+func (r *Reconciler) prune(ctx context.Context, req Request, res *Result) (err error) {
+	inv := res.Inventory
+	// A CRD that has returned starts with a new clock, also while the revision is not Ready.
+	for name, entry := range inv.CRDs {
+		if req.Target.Ships(name) {
+			entry.Departure = nil
+			inv.CRDs[name] = entry
+		}
+	}
+	if !req.isReadOnly() {
+		if err := r.applier.RestoreDeleteGuard(ctx, inv, res.live); err != nil {
+			return err
+		}
+	}
+	prunes, err := r.planner.Prunes(ctx, plan.PruneInput{
+		Input: res.inputFor(req, req.Target), Rebuilt: res.rebuilt,
+		Ready: isReady(res.Report) && !req.Target.Source.Observe, Held: req.Gate != waves.Open,
+	})
+	for _, p := range prunes {
+		if p.Candidate != nil && p.Retained == "" && !req.DryRun {
+			if p.Retained, err = r.applier.Prune(ctx, inv, *p.Candidate); err != nil {
+				return err
+			}
+		}
+		res.addPrune(p, req.DryRun)
+	}
+	return err
+}
+
+func (res *Result) addPrune(p plan.Prune, dryRun bool) {
+	switch {
+	case p.Retained != "":
+		res.Report.CRDs = append(res.Report.CRDs, report.CRD{Name: p.Name, Action: report.Retain})
+		res.Report.Findings = append(res.Report.Findings, check.Finding(report.Retained, p.Name, "The CRD is not in this revision, and stays: %s.", p.Retained))
+	case p.Candidate != nil:
+		res.Report.CRDs, res.Wrote = append(res.Report.CRDs, report.CRD{Name: p.Name, Action: report.Prune}), true
+		if dryRun {
+			res.Report.State = report.OutOfSync
+		}
+	}
+	// An entry with a digest belongs to the Ready revision, which may still need it for a repair.
+	if stays := p.Candidate != nil && p.Retained != ""; !stays && res.Inventory.CRDs[p.Name].Digest == "" {
+		delete(res.Inventory.CRDs, p.Name)
+	}
+}
+
+// lastingIncidents drops the incidents that are over from the inventory, and returns the findings of the rest.
+func lastingIncidents(inv *inventory.Inventory) (findings []report.Finding) {
+	lasting := slices.DeleteFunc(inv.Incidents, func(i inventory.Incident) bool { return time.Since(i.Time) > incidentLifetime })
+	inv.Incidents = lasting[max(len(lasting)-maxIncidents, 0):]
+	for _, incident := range inv.Incidents {
+		findings = append(findings, incident.Finding)
+	}
+	return findings
+}
