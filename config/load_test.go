@@ -123,7 +123,7 @@ func TestParseRefuses(t *testing.T) {
 		"tabs":                          {"sources:\n\t- name: a", "indent with spaces"},
 		"a no-break space":              {source("values:\n      enabled:\u00a0true"), "line 5: replace the no-break space"},
 		"an unquoted glob":              {source("adopt: [*.example.com]"), "put quotes around"},
-		"an alias bomb":                 {bomb, "limit of 250000 keys and values"},
+		"an alias bomb":                 {bomb, "limit of 100000 keys and values"},
 		"an alias that holds itself":    {"sources: &a [*a]", "levels"},
 		"a name with capitals":          {"sources: [{name: Keda, local: {path: x}}]", "not a DNS label"},
 		"one name twice":                {source("\n  - {name: a, local: {path: y}}"), `line 5: sources[1].name: another source is named "a"`},

@@ -103,9 +103,9 @@ func TestCostlyConfigsAreRefused(t *testing.T) {
 	for name, tc := range map[string]struct{ text, want string }{
 		"long text with many aliases":      {inline("a: &a " + long + "\nb: [" + strings.Repeat("*a,", 300) + "]"), "16 MiB"},
 		"long text in the defaults":        {"defaults: {values: {a: " + long + "}}\n" + manySources(300), "16 MiB"},
-		"many values with many aliases":    {inline("a: &a " + many + "\nb: [" + strings.Repeat("*a,", 300) + "]"), "250000"},
-		"many values in the defaults":      {"defaults: {exclude: " + many + "}\n" + manySources(300), "250000"},
-		"too many values to begin parsing": {inline("a: [" + strings.Repeat("1,", 600_000) + "]"), "250000"},
+		"many values with many aliases":    {inline("a: &a " + many + "\nb: [" + strings.Repeat("*a,", 300) + "]"), "100000"},
+		"many values in the defaults":      {"defaults: {exclude: " + many + "}\n" + manySources(300), "100000"},
+		"too many values to begin parsing": {inline("a: [" + strings.Repeat("1,", 600_000) + "]"), "100000"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := Parse([]byte(tc.text), "crdsync.yaml"); !strings.Contains(fmt.Sprint(err), tc.want) {
@@ -118,7 +118,7 @@ func TestCostlyConfigsAreRefused(t *testing.T) {
 func BenchmarkParse(b *testing.B) {
 	for name, text := range map[string]string{
 		"1000 sources":          "defaults: {values: {crds: {enabled: true}}}\n" + manySources(1000),
-		"the most values":       inline("a: [" + strings.Repeat("1,", 249_000) + "]"),
+		"the most values":       inline("a: [" + strings.Repeat("1,", 99_000) + "]"),
 		"the most aliased text": inline("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 15) + "]"),
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -45,7 +45,7 @@ var (
 	parserMessage = regexp.MustCompile(`(?s)^(?:error converting YAML to JSON: )?(?:yaml: )?(?:line (\d+): )?(.*)`)
 	blockError    = regexp.MustCompile(`^did not find expected (key|'-' indicator)$`)
 	// Such a key with its value can be valid YAML, and would silently set nothing.
-	gluedKey = regexp.MustCompile("^[\\w./-]+:\u00a0")
+	gluedKey = regexp.MustCompile("^[\\w./-]{1,320}:\u00a0")
 
 	// These are the parsers' messages that quote a value, or an anchor's name,
 	// which may be a password that starts with * or &.

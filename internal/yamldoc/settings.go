@@ -13,7 +13,7 @@ import (
 
 // A config and values files are read outside a render's limits on time and
 // memory. The values of the largest charts have under 5,000 keys and values.
-const maxSettings = 250_000
+const maxSettings = 100_000
 
 var tooManySettings = fmt.Sprintf("the file has more than the limit of %d keys and values; keep only those that affect CRDs", maxSettings)
 

@@ -39,6 +39,18 @@ func TestPassphraseIsNoPassword(t *testing.T) {
 	}
 }
 
+func TestAPasswordIsTheSameHoweverItWasSaved(t *testing.T) {
+	for name, saved := range map[string]string{
+		"with a final newline":    "pw\n",
+		"with a byte-order mark":  "\ufeffpw\r\n",
+		"as UTF-16 by PowerShell": "\xff\xfep\x00w\x00\r\x00\n\x00",
+	} {
+		if c, err := FromData("a test", map[string][]byte{"username": []byte("me"), "password": []byte(saved)}); err != nil || c.Password != "pw" {
+			t.Errorf("%s: got %q, %v", name, c.Password, err)
+		}
+	}
+}
+
 func TestRedact(t *testing.T) {
 	var r Redactor
 	r.Hide("", `a "b"/c`)

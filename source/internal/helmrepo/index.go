@@ -87,7 +87,11 @@ func parse(text []byte, into any) error {
 	if len(text) > int(maxParsed) || yamldoc.TooDense(text) {
 		return errTooLarge
 	}
-	if documents, err := yamldoc.Nodes(text); err != nil || len(documents) > 0 && documents[0].Decode(into) != nil {
+	documents, err := yamldoc.Nodes(text)
+	if yamldoc.IsOverLimit(err) {
+		return errTooLarge
+	}
+	if err != nil || len(documents) > 0 && documents[0].Decode(into) != nil {
 		return errNotIndex
 	}
 	return nil

@@ -62,6 +62,7 @@ func TestReadIndexRefusesWhatWouldFillMemory(t *testing.T) {
 		"entries:\n  shop: [" + strings.Repeat("a,", 1<<20) + "]",
 		"entries:\n  shop:\n" + strings.Repeat("  -\n", 1<<20),
 		"entries:\n  shop:\n  - " + strings.Repeat("a", int(maxParsed)),
+		"entries:\n  shop: [&a {version: " + strings.Repeat("1", 1<<20) + "}" + strings.Repeat(", *a", 300) + "]",
 	} {
 		if _, err := readIndex(strings.NewReader(index), "shop"); !errors.Is(err, errTooLarge) {
 			t.Errorf("for %.30q: %v", index, err)

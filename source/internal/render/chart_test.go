@@ -223,6 +223,20 @@ func TestReadValues(t *testing.T) {
 	}
 }
 
+func TestCostlyValuesAreRefused(t *testing.T) {
+	aliased := "---\na: &a '" + strings.Repeat("x ", 1<<19) + "'\nb: [" + strings.Repeat("*a,", 10) + "]\n"
+	for name, text := range map[string]string{
+		"aliases of aliases":               aliasBomb(),
+		"long text with many aliases":      edit(aliased, "b: [", "b: ["+strings.Repeat("*a,", 300)),
+		"documents that each pass alone":   aliased + aliased,
+		"too many values to begin parsing": "a: [" + strings.Repeat("1,", 1<<20) + "]",
+	} {
+		if _, err := ReadValues([]byte(text)); err == nil || !strings.Contains(err.Error(), "more than the limit") {
+			t.Errorf("%s: got %v, want a limit", name, err)
+		}
+	}
+}
+
 func TestDefaultKubeVersionIsClientGos(t *testing.T) {
 	minor := regexp.MustCompile(`k8s.io/client-go v0\.(\d+)\.`).FindSubmatch(must(os.ReadFile("../../../go.mod")))[1]
 	expectEqual(t, "version", fmt.Sprintf("v1.%s.0", minor), DefaultKubeVersion)
