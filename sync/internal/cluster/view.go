@@ -4,20 +4,22 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 )
 
 // CRDs is the metadata of every CRD in the cluster, by name.
 type CRDs map[string]*Metadata
 
 // View is what every source needs to know of the cluster. With a watch it is
-// always current. Without one it is read once, and shared until Invalidate.
+// always current. Without one it is read once and shared.
 type View struct {
 	client  *Client
 	watched func() []*Metadata
 
-	mu      sync.Mutex
-	version string
-	listed  CRDs
+	mu       sync.Mutex
+	version  string
+	listed   CRDs
+	listedAt time.Time
 }
 
 // NewView returns a View. watched may be nil.
@@ -41,28 +43,22 @@ func (v *View) ServerVersion(ctx context.Context) (version string, err error) {
 	return version, nil
 }
 
-// CRDs may be a moment old, so no write may rest on them.
-func (v *View) CRDs(ctx context.Context) (CRDs, error) {
+// CRDs may be a moment old, so no write may rest on them. They are listed again
+// if the last list began before a time, such as that of a write which they have to show.
+func (v *View) CRDs(ctx context.Context, notBefore time.Time) (CRDs, error) {
 	if v.watched != nil {
 		return byName(v.watched()), nil
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.listed == nil {
+	if now := time.Now(); v.listed == nil || v.listedAt.Before(notBefore) {
 		list, err := v.client.listMetadata(ctx)
 		if err != nil {
 			return nil, err
 		}
-		v.listed = byName(list)
+		v.listed, v.listedAt = byName(list), now
 	}
 	return v.listed, nil
-}
-
-// Invalidate follows a write, so that no source judges by a state that another has changed.
-func (v *View) Invalidate() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.listed = nil
 }
 
 func byName(list []*Metadata) CRDs {

@@ -58,7 +58,7 @@ func (c *Controller) reachCluster(ctx context.Context, sources []config.Source) 
 	defer cancel()
 	_, err := c.view.ServerVersion(ctx)
 	if err == nil {
-		_, err = c.view.CRDs(ctx)
+		_, err = c.view.CRDs(ctx, time.Time{})
 	}
 	return limit.Explain(ctx, err)
 }

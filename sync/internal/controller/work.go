@@ -25,6 +25,9 @@ func (c *Controller) reconcile(t *tracked, finish finishFunc) (waves.Gate, recon
 	req := reconcile.Request{Target: t.target, View: c.view, Gate: c.gateOf(t), DryRun: c.opts.DryRun, Planned: c.planned.Clone(), Previous: t.result}
 	for _, peer := range c.order {
 		req.Peers = append(req.Peers, peer.target)
+		if buildsOn := peer.Wave < t.Wave || peer.Name == t.result.Awaited.Owner; buildsOn && !req.DryRun && peer.wroteAt.After(req.After) {
+			req.After = peer.wroteAt
+		}
 	}
 	began, polledAt := time.Now(), t.PolledAt
 	t.busy = true
@@ -40,9 +43,6 @@ func (c *Controller) reconcile(t *tracked, finish finishFunc) (waves.Gate, recon
 		return nil
 	}); err != nil {
 		result = reconcile.Result{Target: req.Target, Report: report.Source{Name: t.Name, State: report.Failed, Error: err.Error()}}
-	}
-	if result.Wrote && !req.DryRun {
-		c.view.Invalidate()
 	}
 
 	c.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/client-go/util/retry"
 
@@ -19,7 +20,7 @@ func (r *Reconciler) Disown(ctx context.Context, name string) ([]string, error) 
 	if err != nil {
 		return nil, err
 	}
-	live, err := r.NewView().CRDs(ctx)
+	live, err := r.NewView().CRDs(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
@@ -74,6 +75,8 @@ type Request struct {
 	// Peers is every source of the config, the target's included, in the file's order.
 	Peers []*target.Target
 	View  *cluster.View
+	// After is when the last write ended that this one builds on.
+	After time.Time
 	Gate  waves.Gate
 	// DryRun writes nothing, not even the inventory. Planned is then the sources that a sync would have written by now.
 	DryRun  bool
@@ -132,7 +135,7 @@ func (r *Reconciler) open(ctx context.Context, req Request) Result {
 	res := Result{Target: t, Report: report.Source{Name: t.Source.Name, Version: t.Revision.Version, Revision: t.Revision.ID}}
 	ctx, cancel := limit.Time(ctx, t.Source.Timeout, 0)
 	defer cancel()
-	live, err := req.View.CRDs(ctx)
+	live, err := req.View.CRDs(ctx, req.After)
 	var inv *inventory.Inventory
 	if err == nil {
 		inv, err = r.store.Get(ctx, t.Source.Name)

@@ -46,7 +46,7 @@ func (p *Poller) newTarget(src config.Source) *Target {
 // inventory if it could be read. It stands in for a source that has not been polled.
 func (p *Poller) FromInventory(ctx context.Context, view *cluster.View, src config.Source) (*Target, *inventory.Inventory) {
 	t := p.newTarget(src)
-	live, err := view.CRDs(ctx)
+	live, err := view.CRDs(ctx, time.Time{})
 	var inv *inventory.Inventory
 	if err == nil {
 		inv, err = p.Store.Get(ctx, src.Name)
