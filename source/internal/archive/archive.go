@@ -18,42 +18,30 @@ import (
 	"strings"
 )
 
-type format int
-
-const (
-	plain format = iota
-	gzipped
-	zipped
-	tarred
-)
-
 const (
 	headSize       = 512
 	tarMagicOffset = 257
 )
 
-func formatOf(head []byte) format {
+func isGzip(head []byte) bool { return bytes.HasPrefix(head, []byte("\x1f\x8b")) }
+
+func isZip(head []byte) bool { return bytes.HasPrefix(head, []byte("PK\x03\x04")) }
+
+func isTar(head []byte) bool {
 	magic := head[min(len(head), tarMagicOffset):]
-	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return gzipped
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
-		return zipped
-	case bytes.HasPrefix(magic, []byte("ustar\x00")), bytes.HasPrefix(magic, []byte("ustar  \x00")):
-		return tarred
-	}
-	return plain
+	return bytes.HasPrefix(magic, []byte("ustar\x00")) || bytes.HasPrefix(magic, []byte("ustar  \x00"))
 }
 
-func formatOfFile(file *os.File) format {
+func headOf(file *os.File) []byte {
 	head := make([]byte, headSize)
 	n, _ := file.ReadAt(head, 0) // The next read of the file reports any error.
-	return formatOf(head[:n])
+	return head[:n]
 }
 
 // Is reports whether file is an archive, by its content.
 func Is(file *os.File) bool {
-	return formatOfFile(file) != plain
+	head := headOf(file)
+	return isGzip(head) || isZip(head) || isTar(head)
 }
 
 // Unpack writes out an archive. Any other file, gzipped or not, is written
@@ -61,16 +49,16 @@ func Is(file *os.File) bool {
 func Unpack(ctx context.Context, file *os.File, name string, into Folder) (single string, err error) {
 	err = into.Write(func(w *Writer) error {
 		var stream io.Reader = io.NewSectionReader(file, 0, math.MaxInt64)
-		switch formatOfFile(file) {
-		case zipped:
+		switch head := headOf(file); {
+		case isZip(head):
 			return unzip(ctx, file, w)
-		case gzipped:
+		case isGzip(head):
 			if stream, err = gzip.NewReader(stream); err != nil {
 				return err
 			}
 		}
 		content := bufio.NewReaderSize(stream, 64<<10)
-		if head, _ := content.Peek(headSize); formatOf(head) == tarred {
+		if head, _ := content.Peek(headSize); isTar(head) {
 			return untar(ctx, content, w)
 		}
 		single = fileName(name)

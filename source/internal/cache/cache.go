@@ -50,15 +50,21 @@ func Digest(data []byte) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(data))
 }
 
-// DigestFile copies a file to w, and returns its digest.
-func DigestFile(path string, w io.Writer) (string, error) {
+// DigestFile returns a file's digest. Unless read is nil, it is given the very bytes that are hashed.
+func DigestFile(path string, read func(io.Reader) error) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	digest, _, err := v1.SHA256(io.TeeReader(file, w))
-	return digest.String(), err
+	sum := sha256.New()
+	if read != nil {
+		if err := read(io.TeeReader(file, sum)); err != nil {
+			return "", err
+		}
+	}
+	_, err = io.Copy(sum, file)
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
 }
 
 // IsDigest reports whether text has the form that Digest returns.
@@ -85,20 +91,17 @@ func (c *Cache) Has(digest string) bool {
 // Open returns a blob after checking it. The error is fs.ErrNotExist if the blob
 // is missing or damaged.
 func (c *Cache) Open(digest string) (*os.File, error) {
-	err := c.check(digest, func(path string) (string, error) { return DigestFile(path, io.Discard) })
-	if err != nil {
+	found, err := DigestFile(c.blobPath(digest), nil)
+	if err := c.check(digest, found, err); err != nil {
 		return nil, err
 	}
 	return os.Open(c.blobPath(digest))
 }
 
 // Read is like Open, but returns the content.
-func (c *Cache) Read(digest string) (data []byte, err error) {
-	err = c.check(digest, func(path string) (_ string, err error) {
-		data, err = os.ReadFile(path)
-		return Digest(data), err
-	})
-	if err != nil {
+func (c *Cache) Read(digest string) ([]byte, error) {
+	data, err := os.ReadFile(c.blobPath(digest))
+	if err := c.check(digest, Digest(data), err); err != nil {
 		return nil, err
 	}
 	return data, nil
@@ -106,12 +109,11 @@ func (c *Cache) Read(digest string) (data []byte, err error) {
 
 // check removes a blob only if all of it was read and it has another digest. A
 // read can fail for a passing reason, and the blob may be the only copy for repairs.
-func (c *Cache) check(digest string, read func(path string) (digest string, err error)) error {
-	path := c.blobPath(digest)
-	found, err := read(path)
-	if err != nil {
-		return fmt.Errorf("reading from the cache: %w", err)
+func (c *Cache) check(digest, found string, readErr error) error {
+	if readErr != nil {
+		return fmt.Errorf("reading from the cache: %w", readErr)
 	}
+	path := c.blobPath(digest)
 	if found != digest {
 		_ = os.Remove(path)
 		return fmt.Errorf("%s was damaged in the cache: %w", digest, fs.ErrNotExist)
@@ -127,14 +129,7 @@ func touch(path string) {
 
 // Put stores a blob and returns its digest.
 func (c *Cache) Put(content io.Reader) (string, error) {
-	sum := sha256.New()
-	temp, err := c.writeTemp(io.TeeReader(content, sum))
-	if err != nil {
-		return "", err
-	}
-	defer os.Remove(temp)
-	digest := fmt.Sprintf("sha256:%x", sum.Sum(nil))
-	return digest, c.Adopt(temp, digest)
+	return c.write(content, c.blobPath)
 }
 
 // Adopt moves a file from a workspace into the cache as the blob digest.
@@ -188,15 +183,12 @@ func (c *Cache) storeRecord(path string, value any) error {
 	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, record) {
 		return nil
 	}
-	temp, err := c.writeTemp(bytes.NewReader(record))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp)
-	return c.commit(temp, path)
+	_, err = c.write(bytes.NewReader(record), func(string) string { return path })
+	return err
 }
 
-func (c *Cache) writeTemp(content io.Reader) (string, error) {
+// write stores content at the path that pathOf gives for its digest, and returns that digest.
+func (c *Cache) write(content io.Reader, pathOf func(digest string) string) (string, error) {
 	dir := filepath.Join(c.dir, tempDir)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", c.unwritable(err)
@@ -205,12 +197,12 @@ func (c *Cache) writeTemp(content io.Reader) (string, error) {
 	if err != nil {
 		return "", c.unwritable(err)
 	}
-	_, err = io.Copy(file, content)
+	defer os.Remove(file.Name())
+	digest, _, err := v1.SHA256(io.TeeReader(content, file))
 	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(file.Name())
 		return "", err
 	}
-	return file.Name(), nil
+	return digest.String(), c.commit(file.Name(), pathOf(digest.String()))
 }
 
 func (c *Cache) commit(temp, path string) error {
@@ -221,11 +213,9 @@ func (c *Cache) commit(temp, path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return c.unwritable(err)
 	}
-	if err := os.Rename(temp, path); err != nil {
-		// Windows refuses to replace a blob that another process has open.
-		if !c.Has("sha256:" + filepath.Base(path)) {
-			return c.unwritable(err)
-		}
+	// Windows refuses to replace a blob that another process has open.
+	if err := os.Rename(temp, path); err != nil && !c.Has("sha256:"+filepath.Base(path)) {
+		return c.unwritable(err)
 	}
 	c.added.Add(info.Size())
 	return nil

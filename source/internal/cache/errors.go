@@ -7,25 +7,16 @@ import (
 	"syscall"
 )
 
-type unwritableError struct {
-	dir   string
-	cause error
-}
-
-func (e *unwritableError) Error() string {
-	return fmt.Sprintf("cannot write to the cache folder %s: %v; make it writable and give it room, or name another with --cache-dir", e.dir, e.cause)
-}
-
-func (e *unwritableError) Unwrap() error { return e.cause }
+var errUnwritable = errors.New("cannot write to the cache folder")
 
 func (c *Cache) unwritable(cause error) error {
-	return &unwritableError{c.dir, cause}
+	return fmt.Errorf("%w %s: %w; make it writable and give it room, or name another with --cache-dir", errUnwritable, c.dir, cause)
 }
 
 // Explain says what to do about an error that comes from a full disk, and
 // returns any other unchanged. The disk can fill at any write to a workspace.
 func (c *Cache) Explain(err error) error {
-	if _, explained := errors.AsType[*unwritableError](err); err == nil || explained {
+	if err == nil || errors.Is(err, errUnwritable) {
 		return err
 	}
 	const onWindows = "not enough space on the disk"

@@ -75,33 +75,36 @@ func (c Credentials) Login(ctx context.Context, u *url.URL, repo name.Repository
 		return Login{authn.AuthConfig{Username: c.Username, Password: c.Password, RegistryToken: c.BearerToken}, c.From}, nil
 	}
 	// Neither library takes a context to a credential helper, which may wait for a person.
-	type result struct {
-		login Login
-		err   error
-	}
-	found := make(chan result, 1)
+	var login Login
+	found := make(chan error, 1)
 	go func() {
-		login, err := usersLogin(ctx, repo)
-		// Helm and Docker file a login to Docker Hub's API under its other name.
-		if err == nil && login.From == "" && repo.RegistryStr() == dockerHubAPI {
-			hub, _ := name.NewRegistry(name.DefaultRegistry)
-			login, err = usersLogin(ctx, hub.Repo(repo.RepositoryStr()))
-		}
-		found <- result{login, err}
+		var err error
+		login, err = savedLogin(ctx, repo)
+		found <- err
 	}()
 	select {
-	case r := <-found:
-		return r.login, r.err
+	case err := <-found:
+		return login, err
 	case <-ctx.Done():
 		return Login{}, fmt.Errorf("waiting for a saved login to %s: %w", repo.RegistryStr(), context.Cause(ctx))
 	}
 }
 
-func usersLogin(ctx context.Context, repo name.Repository) (Login, error) {
-	if login, err := helmLogin(repo.RegistryStr()); err != nil || login.From != "" {
+// savedLogin returns Helm's login, or else Docker's.
+func savedLogin(ctx context.Context, repo name.Repository) (Login, error) {
+	var anonymous authn.AuthConfig
+	if login, err := helmLogin(repo.RegistryStr()); err != nil || login.AuthConfig != anonymous {
 		return login, err
 	}
-	return dockerLogin(ctx, repo)
+	if login, err := dockerLogin(ctx, repo); err != nil || login.AuthConfig != anonymous {
+		return login, err
+	}
+	// Helm and Docker file a login to Docker Hub's API under its other name.
+	if repo.RegistryStr() == dockerHubAPI {
+		hub, _ := name.NewRegistry(name.DefaultRegistry)
+		return savedLogin(ctx, hub.Repo(repo.RepositoryStr()))
+	}
+	return Login{}, nil
 }
 
 func helmLogin(host string) (Login, error) {
@@ -123,7 +126,7 @@ func helmLogin(host string) (Login, error) {
 		return Login{}, fmt.Errorf("asking the credential helper that %s names: %w", path, err)
 	}
 	login := authn.AuthConfig{Username: auth.Username, Password: auth.Password, IdentityToken: auth.IdentityToken, RegistryToken: auth.RegistryToken}
-	return savedLogin(login, fmt.Sprintf("Helm's saved login in %s (helm registry login or logout)", path)), nil
+	return Login{login, fmt.Sprintf("Helm's saved login in %s (helm registry login or logout)", path)}, nil
 }
 
 func dockerLogin(ctx context.Context, repo name.Repository) (Login, error) {
@@ -136,7 +139,7 @@ func dockerLogin(ctx context.Context, repo name.Repository) (Login, error) {
 	if err != nil {
 		return Login{}, fmt.Errorf("reading %s: %w", from, err)
 	}
-	return savedLogin(*login, from), nil
+	return Login{*login, from}, nil
 }
 
 // dockerConfigPath returns the file that the default keychain reads.
@@ -154,11 +157,4 @@ func dockerConfigPath() string {
 		}
 	}
 	return docker
-}
-
-func savedLogin(login authn.AuthConfig, from string) Login {
-	if login == (authn.AuthConfig{}) {
-		return Login{}
-	}
-	return Login{login, from}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/verify"
-	"github.com/crdsync/crdsync/source/internal/web"
 )
 
 // Env is what a transport works with, beside its locator.
@@ -25,13 +24,6 @@ type Env struct {
 	Keys        verify.Keys
 	// Insecure allows plain HTTP to a registry.
 	Insecure bool
-}
-
-// Client returns an HTTP client, which the caller has to close.
-func (e Env) Client() *web.Client {
-	return web.New(web.Options{
-		Credentials: e.Credentials, Redactor: e.Redactor, Cache: e.Cache, Limit: e.Limits.Download, UserAgent: e.UserAgent,
-	})
 }
 
 // VerifiedKey names the record of content that has passed verification. Other

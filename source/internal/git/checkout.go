@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
-	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
-	objectcache "github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -45,7 +41,7 @@ func (r remote) fetch(ctx context.Context, at position, into archive.Folder) err
 	}
 	defer unpacking.Release(1)
 
-	found, err := r.readPack(ctx, file, pack.History)
+	found, err := readPack(ctx, file, r.env.Limits, pack.History)
 	var commit *object.Commit
 	if err == nil {
 		defer found.Close()
@@ -64,20 +60,6 @@ func (r remote) fetch(ctx context.Context, at position, into archive.Folder) err
 		}
 	}
 	return into.Write(func(w *archive.Writer) error { return found.writeTree(ctx, w, ".", commit.TreeHash) })
-}
-
-func (r remote) readPack(ctx context.Context, file *os.File, history bool) (objects, error) {
-	index, err := indexPack(ctx, file, r.env.Limits, history)
-	if err != nil {
-		return objects{}, err
-	}
-	folder := osfs.New(filepath.Dir(file.Name()))
-	reopened, err := folder.Open(filepath.Base(file.Name()))
-	if err != nil {
-		return objects{}, err
-	}
-	const cacheSize, streamAbove = 16 * objectcache.MiByte, 1 << 20
-	return objects{packfile.NewPackfileWithCache(index, folder, reopened, objectcache.NewObjectLRU(cacheSize), streamAbove), index}, nil
 }
 
 func (o objects) decode(hash plumbing.Hash, into object.Object) error {

@@ -8,9 +8,12 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"strings"
 
+	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
+	objectcache "github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -61,11 +64,12 @@ func (r remote) openPack(ctx context.Context, at position) (*os.File, cachedPack
 }
 
 func (r remote) download(ctx context.Context, at position) (cachedPack, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	s, err := r.connect(ctx)
 	if err != nil {
 		return cachedPack{}, err
 	}
-	defer func() { s.close() }()
 	request := newRequest(s.refs, at.object)
 	content, err := s.pack(request, r.env.Limits.Download)
 	if err != nil {
@@ -102,8 +106,8 @@ func newRequest(refs *packp.AdvRefs, object string) *packp.UploadPackRequest {
 	return request
 }
 
-// indexPack checks a pack against the limits, and hashes its objects.
-func indexPack(ctx context.Context, pack io.ReadSeeker, limits config.Limits, history bool) (idxfile.Index, error) {
+// readPack checks a pack against the limits, and indexes its objects.
+func readPack(ctx context.Context, pack *os.File, limits config.Limits, history bool) (*objects, error) {
 	if err := checkLimits(ctx, pack, limits, history); err != nil {
 		return nil, err
 	}
@@ -118,7 +122,17 @@ func indexPack(ctx context.Context, pack io.ReadSeeker, limits config.Limits, hi
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errDamagedPack, err)
 	}
-	return writer.Index()
+	index, err := writer.Index()
+	if err != nil {
+		return nil, err
+	}
+	folder := osfs.New(filepath.Dir(pack.Name()))
+	reopened, err := folder.Open(filepath.Base(pack.Name()))
+	if err != nil {
+		return nil, err
+	}
+	const cacheSize, streamAbove = 16 * objectcache.MiByte, 1 << 20
+	return &objects{packfile.NewPackfileWithCache(index, folder, reopened, objectcache.NewObjectLRU(cacheSize), streamAbove), index}, nil
 }
 
 // checkLimits goes through a pack in constant memory, to refuse one that would

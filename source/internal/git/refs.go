@@ -48,11 +48,12 @@ func (r remote) resolve(ctx context.Context, locator config.Git, commit string) 
 	case commit == "" && fullHash.MatchString(locator.Ref):
 		return atCommit(locator.Ref), nil
 	}
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	s, err := r.connect(ctx)
 	if err != nil {
 		return position{}, err
 	}
-	s.close()
 	if commit != "" {
 		return pinned(s.refs, locator, commit), nil
 	}

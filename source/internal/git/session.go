@@ -2,6 +2,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,28 +28,29 @@ type session struct {
 	refs *packp.AdvRefs
 	// exchange sends the one request for a pack, and returns the answer.
 	exchange func(request []byte) (io.Reader, error)
-	close    func()
 }
 
+// connect opens a session, which lasts until ctx ends.
 func (r remote) connect(ctx context.Context) (*session, error) {
-	if r.url.Scheme == "ssh" {
-		return r.connectSSH(ctx)
+	if r.url.Scheme != "ssh" {
+		return r.connectHTTP(ctx)
 	}
-	return r.connectHTTP(ctx)
+	s, err := r.connectSSH(ctx)
+	if err != nil {
+		// The end of ctx closes the connection, and the library reports only that.
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return s, nil
 }
 
 func (r remote) connectHTTP(ctx context.Context) (*session, error) {
 	address := r.url.JoinPath("info", "refs")
 	address.RawQuery = strings.TrimPrefix(address.RawQuery+"&service=git-upload-pack", "&")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), http.NoBody)
-	if err != nil {
-		return nil, err
-	}
 	// Some servers speak the protocol only to an agent that begins like this.
 	r.env.UserAgent = "git/2.0 (" + r.env.UserAgent + ")"
-	client := r.env.Client()
+	client := web.New(r.env)
 	defer client.Close()
-	resp, err := client.Do(req)
+	resp, err := client.Do(ctx, http.MethodGet, address, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -68,23 +70,15 @@ func (r remote) connectHTTP(ctx context.Context) (*session, error) {
 	if address.Host != r.url.Host {
 		address.RawQuery = ""
 	}
-	s := &session{refs: refs, close: func() {}}
-	s.exchange = func(request []byte) (io.Reader, error) {
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(request))
+	return &session{refs: refs, exchange: func(request []byte) (io.Reader, error) {
+		header := http.Header{"Content-Type": {"application/x-git-upload-pack-request"}, "Accept": {"application/x-git-upload-pack-result"}}
+		resp, err := client.Do(ctx, http.MethodPost, address, header, bytes.NewReader(request)) //nolint:bodyclose // The end of ctx does.
+		context.AfterFunc(ctx, client.Close)
 		if err != nil {
 			return nil, err
 		}
-		req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
-		req.Header.Set("Accept", "application/x-git-upload-pack-result")
-		s.close = client.Close
-		resp, err := client.Do(req) //nolint:bodyclose // s.close does.
-		if err != nil {
-			return nil, err
-		}
-		s.close = func() { _ = resp.Body.Close(); client.Close() }
 		return resp.Body, nil
-	}
-	return s, nil
+	}}, nil
 }
 
 var errNotGit = errors.New("the server does not speak Git's smart protocol there; check the URL and the credentials")

@@ -2,11 +2,9 @@ package git
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,90 +18,38 @@ import (
 	"github.com/crdsync/crdsync/source/internal/credentials"
 )
 
-// sshLogin is all that one SSH connection needs.
-type sshLogin struct {
-	address, user          string
-	signers                []ssh.Signer
-	hosts                  *knownhosts.HostKeyDB
-	signersFrom, hostsFrom string
-	// settingsErr says why ~/.ssh/config does not apply. It matters only if the login fails.
-	settingsErr error
-}
-
-func (r remote) sshLogin(ctx context.Context) (sshLogin, error) {
-	creds := r.env.Credentials.At(r.url)
-	r.env.Redactor.Hide(creds.Passphrase)
-	var login sshLogin
-	var err error
-	if len(creds.Identity) > 0 {
-		login, err = r.givenLogin(creds)
-	} else {
-		login, err = r.usersLogin(ctx)
-	}
-	if err != nil {
-		return login, err
-	}
-	if len(creds.KnownHosts) > 0 {
-		login.hostsFrom = "known_hosts of " + creds.From
-		login.hosts, err = r.parseKnownHosts(creds.KnownHosts)
-	} else {
-		login.hostsFrom = "~/.ssh/known_hosts"
-		login.hosts, err = usersKnownHosts()
-	}
-	if err != nil {
-		return sshLogin{}, fmt.Errorf("reading %s: %w", login.hostsFrom, err)
-	}
-	return login, nil
-}
-
-func (r remote) givenLogin(creds credentials.Credentials) (sshLogin, error) {
+func (r remote) givenKey(creds credentials.Credentials) (ssh.Signer, error) {
 	if len(creds.KnownHosts) == 0 {
-		return sshLogin{}, fmt.Errorf("%s has an identity but no known_hosts; add what ssh-keyscan %s prints", creds.From, r.url.Hostname())
+		return nil, fmt.Errorf("%s has an identity but no known_hosts; add what ssh-keyscan %s prints", creds.From, r.url.Hostname())
 	}
 	signer, err := ssh.ParsePrivateKey(creds.Identity)
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		if signer, err = ssh.ParsePrivateKeyWithPassphrase(creds.Identity, []byte(creds.Passphrase)); err != nil {
-			return sshLogin{}, fmt.Errorf("the identity of %s is encrypted; put its passphrase under password", creds.From)
+			return nil, fmt.Errorf("the identity of %s is encrypted; put its passphrase under password", creds.From)
 		}
 	}
 	if err != nil {
-		return sshLogin{}, fmt.Errorf("the identity of %s is not an SSH private key", creds.From)
+		return nil, fmt.Errorf("the identity of %s is not an SSH private key", creds.From)
 	}
-	return sshLogin{
-		address:     net.JoinHostPort(r.url.Hostname(), cmp.Or(r.url.Port(), "22")),
-		user:        cmp.Or(r.url.User.Username(), "git"),
-		signers:     []ssh.Signer{signer},
-		signersFrom: creds.From,
-	}, nil
+	return signer, nil
 }
 
-// usersLogin uses what ssh would: the host's settings, the agent, and the keys
-// in ~/.ssh that need no passphrase.
-func (r remote) usersLogin(ctx context.Context) (sshLogin, error) {
-	setting, settingsErr := usersSettings(r.url.Hostname())
-	login := sshLogin{
-		address:     net.JoinHostPort(cmp.Or(setting("HostName"), r.url.Hostname()), cmp.Or(r.url.Port(), setting("Port"), "22")),
-		user:        cmp.Or(r.url.User.Username(), setting("User"), "git"),
-		signersFrom: "the SSH agent or ~/.ssh",
-		settingsErr: settingsErr,
-	}
-	login.signers = readKeys(setting("IdentityFile"))
+// usersKeys returns the keys that ssh would use: the host's, the agent's, and
+// those in ~/.ssh that need no passphrase.
+func usersKeys(ctx context.Context, identityFile string) []ssh.Signer {
+	signers := readKeys(identityFile)
 	if agent, conn, err := sshagent.New(); err == nil {
 		if conn != nil {
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
 		}
 		held, _ := agent.Signers() // An agent that fails is treated as holding no key.
 		// A server takes the first key that it knows, which may be another account's.
-		if at := slices.IndexFunc(held, isKeyIn(setting("IdentityFile"))); at > 0 {
+		if at := slices.IndexFunc(held, isKeyIn(identityFile)); at > 0 {
 			held[0], held[at] = held[at], held[0]
 		}
-		login.signers = append(login.signers, held...)
+		signers = append(signers, held...)
 	}
-	login.signers = append(login.signers, readKeys("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")...)
-	if len(login.signers) == 0 {
-		return login, errors.New("there is no SSH key for it; put identity and known_hosts in auth.secret or auth.dir, or run ssh-add")
-	}
-	return login, nil
+	return append(signers, readKeys("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")...)
 }
 
 func inHome(path string) string {
@@ -114,18 +60,20 @@ func inHome(path string) string {
 	return path
 }
 
-// usersSettings returns a look-up in ~/.ssh/config, which finds nothing if the
-// file is missing or uses syntax that the parser lacks.
-func usersSettings(host string) (func(key string) string, error) {
+// hostSettings are what ~/.ssh/config says about a host.
+type hostSettings struct{ hostName, port, user, identityFile string }
+
+func usersSettings(host string) (hostSettings, error) {
 	text, _ := os.ReadFile(inHome("~/.ssh/config"))
 	settings, err := sshconfig.DecodeBytes(text)
 	if err != nil {
-		return func(string) string { return "" }, err
+		return hostSettings{}, err
 	}
-	return func(key string) string {
+	get := func(key string) string {
 		value, _ := settings.Get(host, key)
 		return strings.ReplaceAll(value, "%h", host)
-	}, nil
+	}
+	return hostSettings{get("HostName"), get("Port"), get("User"), get("IdentityFile")}, nil
 }
 
 // isKeyIn recognises the key of a file that cannot sign: a public or an encrypted one.
@@ -152,11 +100,17 @@ func readKeys(paths ...string) []ssh.Signer {
 	return signers
 }
 
-func usersKnownHosts() (*knownhosts.HostKeyDB, error) {
-	return knownhosts.NewDB(slices.DeleteFunc([]string{inHome("~/.ssh/known_hosts"), "/etc/ssh/ssh_known_hosts"}, func(path string) bool {
+// knownHosts returns the host keys that were given, or else the user's.
+func (r remote) knownHosts() (hosts *knownhosts.HostKeyDB, from string, err error) {
+	if creds := r.env.Credentials; len(creds.KnownHosts) > 0 {
+		hosts, err = r.parseKnownHosts(creds.KnownHosts)
+		return hosts, "known_hosts of " + creds.From, err
+	}
+	hosts, err = knownhosts.NewDB(slices.DeleteFunc([]string{inHome("~/.ssh/known_hosts"), "/etc/ssh/ssh_known_hosts"}, func(path string) bool {
 		_, err := os.Stat(path)
 		return err != nil
 	})...)
+	return hosts, "~/.ssh/known_hosts", err
 }
 
 // parseKnownHosts writes a temporary file, because the library reads only files.

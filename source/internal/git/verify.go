@@ -13,7 +13,7 @@ import (
 
 // verify accepts a good signature on the commit, or on the tag that led to it.
 func (o objects) verify(keys openpgp.EntityList, at position, commit *object.Commit) error {
-	commitErr := checkSignature(keys, commit.EncodeWithoutSignature, commit.PGPSignature)
+	commitErr := verify.GitObject(keys, commit.EncodeWithoutSignature, commit.PGPSignature)
 	if commitErr == nil {
 		return nil
 	}
@@ -35,17 +35,5 @@ func (o objects) verifyTag(keys openpgp.EntityList, at position, commit *object.
 	if tag.Name != at.tag || tag.Target != commit.Hash {
 		return errors.New("was made under another name or for another commit")
 	}
-	return checkSignature(keys, tag.EncodeWithoutSignature, tag.PGPSignature)
-}
-
-func checkSignature(keys openpgp.EntityList, encode func(plumbing.EncodedObject) error, signature string) error {
-	var signed plumbing.MemoryObject
-	if err := encode(&signed); err != nil {
-		return fmt.Errorf("cannot be read: %w", err)
-	}
-	content, err := signed.Reader()
-	if err != nil {
-		return fmt.Errorf("cannot be read: %w", err)
-	}
-	return verify.GitObject(keys, content, signature)
+	return verify.GitObject(keys, tag.EncodeWithoutSignature, tag.PGPSignature)
 }

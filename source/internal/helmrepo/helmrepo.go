@@ -38,7 +38,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Helm, digest str
 	if env.Credentials, err = env.Credentials.ForChartRepository(repo); err != nil {
 		return nil, err
 	}
-	client := env.Client()
+	client := web.New(env)
 	defer client.Close()
 
 	where := credentials.Display(repo) + "/" + locator.Chart
@@ -156,11 +156,7 @@ func verifyChart(ctx context.Context, keys verify.Keys, client *web.Client, addr
 	if beside.RawPath != "" {
 		beside.RawPath += ".prov"
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, beside.String(), http.NoBody)
-	if err != nil {
-		return err
-	}
-	resp, err := client.Do(req)
+	resp, err := client.Do(ctx, http.MethodGet, &beside, nil, nil)
 	if web.IsNotFound(err) {
 		return errors.New("it has no provenance file, which verify.helmKeyring demands; publish its .prov file beside it")
 	} else if err != nil {

@@ -29,7 +29,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.HTTP) (*fetch.Re
 	if err != nil {
 		return nil, err
 	}
-	client, file := env.Client(), web.File{URL: u}
+	client, file := web.New(env), web.File{URL: u}
 	defer client.Close()
 	digest := "sha256:" + strings.TrimPrefix(strings.ToLower(locator.SHA256), "sha256:")
 	if locator.SHA256 == "" {

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/crdsync/crdsync/source/internal/archive"
+	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 )
 
@@ -163,7 +164,7 @@ func (s *selection) hash(start string, visit func(name string, e entry, content 
 		var err error
 		e := s.entries[name]
 		if e.kind.IsRegular() {
-			digest, err = hashFile(s.absolute(name), func(content io.Reader) error { return visit(name, e, content) })
+			digest, err = cache.DigestFile(s.absolute(name), func(content io.Reader) error { return visit(name, e, content) })
 		} else {
 			err = visit(name, e, strings.NewReader(e.target))
 		}
@@ -175,20 +176,6 @@ func (s *selection) hash(start string, visit func(name string, e entry, content 
 		fmt.Fprintf(sum, "%q %q %s\n", name, e.target, digest)
 	}
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), nil
-}
-
-// hashFile returns a file's digest, from the very bytes that read is given.
-func hashFile(path string, read func(io.Reader) error) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	if err = read(io.TeeReader(file, sum)); err == nil {
-		_, err = io.Copy(sum, file)
-	}
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
 }
 
 func (s *selection) copy(ctx context.Context, w *archive.Writer, start, digest string) error {

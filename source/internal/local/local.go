@@ -100,7 +100,7 @@ func resolve(ctx context.Context, env fetch.Env, current string, locator config.
 	if err := archive.NewBudget(env.Limits).Spend(info.Size()); err != nil {
 		return nil, err
 	}
-	digest, err := cache.DigestFile(current, io.Discard)
+	digest, err := cache.DigestFile(current, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,10 @@ func resolve(ctx context.Context, env fetch.Env, current string, locator config.
 			return fetch.Tree{}, err
 		}
 		defer copied.Close()
-		got, err := cache.DigestFile(current, copied)
+		got, err := cache.DigestFile(current, func(content io.Reader) error {
+			_, err := io.Copy(copied, content)
+			return err
+		})
 		if errors.Is(err, fs.ErrNotExist) || err == nil && got != digest {
 			err = errChanged
 		}

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
@@ -75,11 +74,8 @@ func (r *repository) resolve(ctx context.Context, want string) (tag, digest stri
 	// An exact tag needs no list, which is long, and which some registries forbid.
 	if tag = strings.ReplaceAll(want, "+", "_"); validTag.MatchString(tag) {
 		digest, err = r.digestOf(ctx, tag)
-		if err == nil {
-			return tag, digest, nil
-		}
 		if code := statusOf(err); code != http.StatusNotFound && code != http.StatusForbidden {
-			return "", "", r.explain(err)
+			return tag, digest, r.explain(err)
 		}
 	}
 	tags, err := r.tags(ctx)
@@ -89,14 +85,11 @@ func (r *repository) resolve(ctx context.Context, want string) (tag, digest stri
 	if tag, err = version.Select(want, tags); err == nil {
 		digest, err = r.digestOf(ctx, tag)
 	}
-	if err != nil {
-		return "", "", r.explain(err)
-	}
-	return tag, digest, nil
+	return tag, digest, r.explain(err)
 }
 
 func (r *repository) digestOf(ctx context.Context, tag string) (string, error) {
-	head, err := remote.Head(r.name.Tag(tag), r.options(ctx)...)
+	head, err := r.puller.Head(ctx, r.name.Tag(tag))
 	if err == nil {
 		return head.Digest.String(), nil
 	}
@@ -104,7 +97,7 @@ func (r *repository) digestOf(ctx context.Context, tag string) (string, error) {
 		return "", err
 	}
 	// Not every registry gives the digest in answer to HEAD.
-	found, err := remote.Get(r.name.Tag(tag), r.options(ctx)...)
+	found, err := r.puller.Get(ctx, r.name.Tag(tag))
 	if err != nil {
 		return "", err
 	}
@@ -114,11 +107,7 @@ func (r *repository) digestOf(ctx context.Context, tag string) (string, error) {
 // tags returns every page of the list or an error, since a part of it could
 // pick an old version.
 func (r *repository) tags(ctx context.Context) ([]string, error) {
-	puller, err := remote.NewPuller(r.options(ctx)...)
-	if err != nil {
-		return nil, err
-	}
-	pages, err := puller.Lister(ctx, r.name)
+	pages, err := r.puller.Lister(ctx, r.name)
 	if err != nil {
 		return nil, err
 	}
@@ -159,26 +148,17 @@ func (r *repository) verifiedLayer(ctx context.Context, at config.OCI) (v1.Descr
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
-	layer, ok := contentLayer(manifest)
-	if !ok {
+	// Layers come in any order. Other tools than Helm and Flux push their one layer under a type of their own.
+	layer, ok := layerOfType(manifest, chartLayer, legacyChartLayer, fluxLayer)
+	if len(manifest.Layers) == 1 {
+		layer = manifest.Layers[0]
+	} else if !ok {
 		return layer, fmt.Errorf("%s@%s is neither a Helm chart nor a Flux artifact; check that the URL does not name a container image", r, at.Digest)
 	}
 	if err := r.verify(ctx, at, manifest, layer); err != nil {
 		return layer, fmt.Errorf("verifying %s@%s: %w", r, at.Digest, err)
 	}
 	return layer, nil
-}
-
-// contentLayer chooses by media type, since layers come in any order. Other
-// tools than Helm and Flux push their one layer under a type of their own.
-func contentLayer(manifest *v1.Manifest) (v1.Descriptor, bool) {
-	if layer, ok := layerOfType(manifest, chartLayer, legacyChartLayer, fluxLayer); ok {
-		return layer, true
-	}
-	if len(manifest.Layers) == 1 {
-		return manifest.Layers[0], true
-	}
-	return v1.Descriptor{}, false
 }
 
 func layerOfType(manifest *v1.Manifest, mediaTypes ...string) (v1.Descriptor, bool) {

@@ -46,7 +46,7 @@ type repository struct {
 	tokenHost string
 	// A broken credential helper matters only if the registry wants a login.
 	loginErr error
-	session  http.RoundTripper
+	puller   *remote.Puller
 }
 
 func newRepository(env fetch.Env, address string) (*repository, error) {
@@ -63,7 +63,7 @@ func newRepository(env fetch.Env, address string) (*repository, error) {
 	if _, pathErr := name.NewRepository("registry.invalid" + u.Path); err != nil || pathErr != nil {
 		return nil, fmt.Errorf("%s is not a repository; write oci://HOST/PATH in lower case, with no tag", credentials.Display(u))
 	}
-	return &repository{env: env, url: u, name: registry.Repo(strings.TrimPrefix(u.Path, "/")), client: env.Client()}, nil
+	return &repository{env: env, url: u, name: registry.Repo(strings.TrimPrefix(u.Path, "/")), client: web.New(env)}, nil
 }
 
 func isLoopback(u *url.URL) bool {
@@ -74,7 +74,7 @@ func (r *repository) String() string { return credentials.Display(r.url) }
 
 // connect logs in, unless that is done.
 func (r *repository) connect(ctx context.Context) error {
-	if r.session != nil {
+	if r.puller != nil {
 		return nil
 	}
 	login, loginErr := r.env.Credentials.Login(ctx, r.url, r.name)
@@ -100,8 +100,8 @@ func (r *repository) connect(ctx context.Context) error {
 	if err != nil {
 		return r.explain(err)
 	}
-	r.session = session
-	return nil
+	r.puller, err = remote.NewPuller(remote.WithTransport(session))
+	return err
 }
 
 // send stops the library from falling back to plain HTTP, as it would by itself
@@ -113,14 +113,14 @@ func (r *repository) send(req *http.Request) (*http.Response, error) {
 	// While it connects, the library asks only the registry and the token service
 	// that it names. Later it also asks those that the target of a redirect names.
 	elsewhere := req.URL.Host != r.name.RegistryStr() && req.Response == nil
-	if elsewhere && r.session == nil {
+	if elsewhere && r.puller == nil {
 		r.tokenHost = req.URL.Host
 	}
 	client := r.client
 	if elsewhere && req.URL.Host == r.tokenHost {
 		env := r.env
 		env.Credentials = env.Credentials.At(r.url).GivenFor(req.URL)
-		client = env.Client()
+		client = web.New(env)
 		defer client.Close()
 	}
 	resp, err := client.RoundTrip(req)
@@ -137,10 +137,6 @@ func (r *repository) send(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (r *repository) options(ctx context.Context) []remote.Option {
-	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(r.session)}
-}
-
 func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		return refusal.StatusCode
@@ -152,6 +148,8 @@ func (r *repository) explain(err error) error {
 	code := statusOf(err)
 	_, oversized := errors.AsType[*http.MaxBytesError](err)
 	switch {
+	case err == nil:
+		return nil
 	case oversized:
 		return fmt.Errorf("%s sent a manifest or a page of tags larger than %s; check the URL, or name an exact version", r, config.Size(maxAnswerSize))
 	case code == 0 && strings.Contains(err.Error(), "HTTP response to HTTPS client") && !r.env.Insecure && !isLoopback(r.url):
@@ -171,7 +169,7 @@ func (r *repository) manifest(ctx context.Context, ref name.Reference) (*v1.Mani
 	if err := r.connect(ctx); err != nil {
 		return nil, err
 	}
-	found, err := remote.Get(ref, r.options(ctx)...)
+	found, err := r.puller.Get(ctx, ref)
 	if err != nil {
 		return nil, r.explain(err)
 	}
@@ -191,7 +189,7 @@ func (r *repository) open(ctx context.Context, layer v1.Descriptor) (*os.File, e
 	if err := r.connect(ctx); err != nil {
 		return nil, err
 	}
-	remoteLayer, err := remote.Layer(r.name.Digest(digest), r.options(context.WithValue(ctx, forLayer{}, true))...)
+	remoteLayer, err := r.puller.Layer(context.WithValue(ctx, forLayer{}, true), r.name.Digest(digest))
 	if err != nil {
 		return nil, r.explain(err)
 	}

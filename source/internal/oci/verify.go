@@ -74,7 +74,7 @@ func (r *repository) verifyCosign(ctx context.Context, digest string) error {
 	if signedIn(r.name.Tag(strings.Replace(digest, ":", "-", 1) + ".sig")) {
 		return nil
 	}
-	index, err := remote.Referrers(r.name.Digest(digest), r.options(ctx)...)
+	index, err := remote.Referrers(r.name.Digest(digest), remote.WithContext(ctx), remote.Reuse(r.puller))
 	if err != nil {
 		return r.explain(err)
 	}

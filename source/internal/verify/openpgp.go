@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
+	"github.com/go-git/go-git/v5/plumbing"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/crdsync/crdsync/internal/semtag"
@@ -56,13 +56,18 @@ func Provenance(keyring openpgp.EntityList, provenance []byte, chart Chart) erro
 
 // GitObject checks the signature of a commit or tag. The error is the rest of a
 // sentence that begins with the object's name.
-func GitObject(keyring openpgp.EntityList, content io.Reader, signature string) error {
+func GitObject(keyring openpgp.EntityList, encodeUnsigned func(plumbing.EncodedObject) error, signature string) error {
 	if signature == "" {
 		return errors.New("is not signed")
 	}
 	if !strings.HasPrefix(signature, "-----BEGIN PGP ") {
 		return errors.New("has an SSH or X.509 signature, and verify.gitKeys checks only OpenPGP")
 	}
+	var signed plumbing.MemoryObject
+	if err := encodeUnsigned(&signed); err != nil {
+		return fmt.Errorf("cannot be read: %w", err)
+	}
+	content, _ := signed.Reader() // It is in memory, so this cannot fail.
 	if _, err := openpgp.CheckArmoredDetachedSignature(keyring, content, strings.NewReader(signature), nil); err != nil {
 		return explain(err, "verify.gitKeys")
 	}

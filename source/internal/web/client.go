@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -20,9 +21,8 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/fetch"
 )
 
 const (
@@ -35,28 +35,19 @@ const (
 	answerTimeout = 2 * time.Minute
 )
 
-// Options configure a Client.
-type Options struct {
-	Credentials credentials.Credentials
-	Redactor    *credentials.Redactor
-	Cache       *cache.Cache
-	Limit       config.Size
-	UserAgent   string
-}
-
 // Client makes requests for one source.
 type Client struct {
-	opts Options
+	env fetch.Env
 	// Only identified offers the client certificate.
 	anonymous, identified *http.Transport
 	retrying              http.RoundTripper
 }
 
 // New returns a client, which the caller has to Close.
-func New(opts Options) *Client {
-	creds := opts.Credentials
-	opts.Redactor.HideLogin(authn.AuthConfig{Username: creds.Username, Password: creds.Password, RegistryToken: creds.BearerToken})
-	c := &Client{opts: opts, anonymous: newTransport(creds.CA, nil)}
+func New(env fetch.Env) *Client {
+	creds := env.Credentials
+	env.Redactor.HideLogin(authn.AuthConfig{Username: creds.Username, Password: creds.Password, RegistryToken: creds.BearerToken})
+	c := &Client{env: env, anonymous: newTransport(creds.CA, nil)}
 	c.identified = c.anonymous
 	if creds.Certificate != nil {
 		c.identified = newTransport(creds.CA, []tls.Certificate{*creds.Certificate})
@@ -118,23 +109,23 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("the server redirects more than %d times", maxRedirects)
 	}
 	if req.Response != nil {
-		c.opts.Redactor.HideURL(req.URL) // A redirect to object storage has a signature in its query.
+		c.env.Redactor.HideURL(req.URL) // A redirect to object storage has a signature in its query.
 	}
 	req = req.Clone(req.Context())
-	req.Header.Set("User-Agent", c.opts.UserAgent)
+	req.Header.Set("User-Agent", c.env.UserAgent)
 	req.Header.Del("Referer") // After a redirect, it holds the query of the URL before.
 	_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-	c.opts.Redactor.Hide(token)
+	c.env.Redactor.Hide(token)
 
 	resp, err := c.retrying.RoundTrip(req)
 	if err != nil {
 		return nil, explainTLS(err)
 	}
-	if req.Method != http.MethodHead && resp.ContentLength > int64(c.opts.Limit) {
+	if req.Method != http.MethodHead && resp.ContentLength > int64(c.env.Limits.Download) {
 		_ = resp.Body.Close()
-		return nil, tooLarge(c.opts.Limit)
+		return nil, tooLarge(c.env.Limits.Download)
 	}
-	resp.Body = Limit(resp.Body, c.opts.Limit)
+	resp.Body = Limit(resp.Body, c.env.Limits.Download)
 	return resp, nil
 }
 
@@ -146,7 +137,7 @@ func redirectsBefore(req *http.Request) int {
 }
 
 func (c *Client) send(req *http.Request) (*http.Response, error) {
-	if c.opts.Credentials.At(req.URL).Certificate != nil {
+	if c.env.Credentials.At(req.URL).Certificate != nil {
 		return c.identified.RoundTrip(req)
 	}
 	return c.anonymous.RoundTrip(req)
@@ -168,14 +159,19 @@ func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, err
 }
 
 // Do makes a request with the credentials, following redirects. An answer
-// other than 200 and 304 is a *StatusError.
-func (c *Client) Do(req *http.Request) (*http.Response, error) {
-	c.opts.Redactor.HideURL(req.URL)
+// other than 200 and 304 is a *StatusError. The header and the body may be nil.
+func (c *Client) Do(ctx context.Context, method string, u *url.URL, header http.Header, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, u.String(), body)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(req.Header, header)
+	c.env.Redactor.HideURL(req.URL)
 	client := http.Client{Transport: RoundTripperFunc(func(hop *http.Request) (*http.Response, error) {
 		if hop.URL.Scheme == "http" && req.URL.Scheme == "https" {
 			return nil, errors.New("the server redirects from HTTPS to plain HTTP; name the http:// URL if that is intended")
 		}
-		if value := c.opts.Credentials.At(hop.URL).Authorization(); value != "" {
+		if value := c.env.Credentials.At(hop.URL).Authorization(); value != "" {
 			hop = hop.Clone(hop.Context())
 			hop.Header.Set("Authorization", value)
 		}
@@ -188,7 +184,7 @@ func (c *Client) Do(req *http.Request) (*http.Response, error) {
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusNotModified {
 		_ = resp.Body.Close()
 		failure := &StatusError{URL: credentials.Display(resp.Request.URL), Code: resp.StatusCode}
-		if sent := c.opts.Credentials.At(resp.Request.URL); sent.Authorization() != "" || sent.Certificate != nil {
+		if sent := c.env.Credentials.At(resp.Request.URL); sent.Authorization() != "" || sent.Certificate != nil {
 			failure.CredentialsFrom = sent.From
 		} else {
 			failure.NotSentFrom = sent.From

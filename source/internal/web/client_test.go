@@ -8,7 +8,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/credentials"
+	"github.com/crdsync/crdsync/source/internal/fetch"
 )
 
 func TestRetries(t *testing.T) {
@@ -26,7 +28,7 @@ func TestRetries(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var got []time.Duration
-				client, started := New(Options{Redactor: new(credentials.Redactor), Limit: 1}), time.Now()
+				client, started := New(fetch.Env{Redactor: new(credentials.Redactor), Limits: config.Limits{Download: 1}}), time.Now()
 				client.anonymous.RegisterProtocol("test", RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
 					got = append(got, time.Since(started))
 					return &http.Response{StatusCode: tt.status, Header: http.Header{"Retry-After": {tt.retryAfter}}, Body: http.NoBody, Request: req}, nil

@@ -29,13 +29,13 @@ func (f File) key() string { return "url " + f.URL.String() }
 // Current returns the digest of what a URL serves now. It downloads the file
 // to the cache unless the server says that it has not changed.
 func (c *Client) Current(ctx context.Context, file File) (string, error) {
-	done, err := c.opts.Cache.Lock(ctx, file.key())
+	done, err := c.env.Cache.Lock(ctx, file.key())
 	if err != nil {
 		return "", fmt.Errorf("waiting for %s: %w", credentials.Display(file.URL), err)
 	}
 	defer done()
 	var seen lastSeen
-	c.opts.Cache.Load(file.key(), &seen)
+	c.env.Cache.Load(file.key(), &seen)
 	return c.download(ctx, file, seen)
 }
 
@@ -50,7 +50,7 @@ func (e *MismatchError) Error() string {
 
 // Open returns the file that has digest, from the cache or else from its URL.
 func (c *Client) Open(ctx context.Context, file File, digest string) (*os.File, error) {
-	if blob, err := c.opts.Cache.Open(digest); err == nil {
+	if blob, err := c.env.Cache.Open(digest); err == nil {
 		return blob, nil
 	}
 	got, err := c.download(ctx, file, lastSeen{})
@@ -60,23 +60,20 @@ func (c *Client) Open(ctx context.Context, file File, digest string) (*os.File, 
 	if got != digest {
 		return nil, &MismatchError{credentials.Display(file.URL), got, digest}
 	}
-	return c.opts.Cache.Open(digest)
+	return c.env.Cache.Open(digest)
 }
 
 func (c *Client) download(ctx context.Context, file File, seen lastSeen) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, file.URL.String(), http.NoBody)
-	if err != nil {
-		return "", err
-	}
+	header := http.Header{}
 	if !file.Compress {
-		req.Header.Set("Accept-Encoding", "identity")
+		header.Set("Accept-Encoding", "identity")
 	}
 	if seen.ETag != "" {
-		req.Header.Set("If-None-Match", seen.ETag)
+		header.Set("If-None-Match", seen.ETag)
 	} else if seen.LastModified != "" {
-		req.Header.Set("If-Modified-Since", seen.LastModified)
+		header.Set("If-Modified-Since", seen.LastModified)
 	}
-	resp, err := c.Do(req)
+	resp, err := c.Do(ctx, http.MethodGet, file.URL, header, nil)
 	if err != nil {
 		return "", err
 	}
@@ -87,11 +84,11 @@ func (c *Client) download(ctx context.Context, file File, seen lastSeen) (string
 		}
 		return seen.Digest, nil
 	}
-	digest, err := c.opts.Cache.Put(resp.Body)
+	digest, err := c.env.Cache.Put(resp.Body)
 	if err != nil {
 		return "", fmt.Errorf("downloading %s: %w", credentials.Display(file.URL), err)
 	}
-	return digest, c.opts.Cache.Store(file.key(), lastSeen{digest, resp.Header.Get("ETag"), reliableLastModified(resp.Header)})
+	return digest, c.env.Cache.Store(file.key(), lastSeen{digest, resp.Header.Get("ETag"), reliableLastModified(resp.Header)})
 }
 
 // reliableLastModified returns Last-Modified, unless the file could change again within
