@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -89,12 +90,8 @@ func Version(crd *CRD, name string) *apiextensionsv1.CustomResourceDefinitionVer
 
 // Storage returns the name of the storage version.
 func Storage(crd *CRD) string {
-	for _, version := range crd.Spec.Versions {
-		if version.Storage {
-			return version.Name
-		}
-	}
-	return ""
+	name, _ := apihelpers.GetCRDStorageVersion(crd) // The server refuses a CRD without one, and says so.
+	return name
 }
 
 // Served returns the names of the served versions.
@@ -124,7 +121,7 @@ func Withdrawn(before, after *CRD) []string {
 
 // Serves reports whether the named version is served.
 func Serves(crd *CRD, version string) bool {
-	return slices.Contains(Served(crd), version)
+	return apihelpers.HasServedCRDVersion(crd, version)
 }
 
 // Removed returns the versions that before has and after lacks.

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
@@ -38,7 +39,7 @@ func NewDiscovery(config *rest.Config) (*Discovery, error) {
 // ServerVersion returns a version like v1.34.3.
 func (d *Discovery) ServerVersion(ctx context.Context) (string, error) {
 	var info version.Info
-	err := d.get(ctx, d.rest.Get().AbsPath("/version"), &info)
+	err := Fetch(ctx, d.rest.Get().AbsPath("/version"), &info)
 	if err == nil {
 		d.version.Store(&info)
 	}
@@ -58,7 +59,7 @@ func (d *Discovery) ServerInfo(ctx context.Context) (*version.Info, error) {
 // Versions returns a group's served versions, the preferred one first.
 func (d *Discovery) Versions(ctx context.Context, group string) ([]string, error) {
 	var found metav1.APIGroup
-	if err := d.get(ctx, d.rest.Get().AbsPath("/apis", group), &found); err != nil && !apierrors.IsNotFound(err) {
+	if err := Fetch(ctx, d.rest.Get().AbsPath("/apis", group), &found); err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	var versions []string
@@ -71,7 +72,7 @@ func (d *Discovery) Versions(ctx context.Context, group string) ([]string, error
 // Resources returns what a group version serves, subresources included.
 func (d *Discovery) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
 	var found metav1.APIResourceList
-	if err := d.get(ctx, d.rest.Get().AbsPath("/apis", gv.Group, gv.Version), &found); err != nil && !apierrors.IsNotFound(err) {
+	if err := Fetch(ctx, d.rest.Get().AbsPath("/apis", gv.Group, gv.Version), &found); err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	return found.APIResources, nil
@@ -141,7 +142,7 @@ func (d *Discovery) Listable(ctx context.Context) (map[schema.GroupResource]stri
 
 func (d *Discovery) aggregated(ctx context.Context, root string) (*apidiscoveryv2.APIGroupDiscoveryList, error) {
 	var list apidiscoveryv2.APIGroupDiscoveryList
-	return &list, d.get(ctx, d.rest.Get().AbsPath(root).SetHeader("Accept", acceptAggregated), &list)
+	return &list, Fetch(ctx, d.rest.Get().AbsPath(root).SetHeader("Accept", acceptAggregated), &list)
 }
 
 // OpenAPI returns the undecoded OpenAPI v3 schemas of a group version, by name.
@@ -151,18 +152,19 @@ func (d *Discovery) OpenAPI(ctx context.Context, gv schema.GroupVersion) (map[st
 			Schemas map[string]json.RawMessage `json:"schemas"`
 		} `json:"components"`
 	}
-	err := d.get(ctx, d.rest.Get().AbsPath("/openapi/v3/apis", gv.Group, gv.Version), &document)
+	err := Fetch(ctx, d.rest.Get().AbsPath("/openapi/v3/apis", gv.Group, gv.Version), &document)
 	if apierrors.IsNotFound(err) {
 		err = nil
 	}
 	return document.Components.Schemas, err
 }
 
-func (d *Discovery) get(ctx context.Context, request *rest.Request, into any) error {
+// Fetch makes a request, and decodes the JSON of its answer. Whole numbers stay integers.
+func Fetch(ctx context.Context, request *rest.Request, into any) error {
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil {
 		return err
 	}
 	body, _ := result.Raw()
-	return json.Unmarshal(body, into)
+	return utiljson.Unmarshal(body, into)
 }

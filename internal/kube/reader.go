@@ -18,43 +18,42 @@ import (
 //
 // A resource that the cluster does not serve gives a NotFound error.
 type Reader struct {
-	connect func() (*readerClients, error)
-}
-
-type readerClients struct {
+	// connect sets the two clients, once.
+	connect   func() error
 	dynamic   dynamic.Interface
 	discovery *Discovery
 }
 
 // NewReader returns a Reader for the cluster that connect finds.
 func NewReader(connect func() (*rest.Config, error)) *Reader {
-	return &Reader{connect: sync.OnceValues(func() (*readerClients, error) {
+	r := &Reader{}
+	r.connect = sync.OnceValue(func() error {
 		config, err := connect()
 		if err != nil {
-			return nil, err
+			return err
 		}
-		var clients readerClients
-		if clients.dynamic, err = dynamic.NewForConfig(config); err != nil {
-			return nil, err
+		if r.dynamic, err = dynamic.NewForConfig(config); err != nil {
+			return err
 		}
-		clients.discovery, err = NewDiscovery(config)
-		return &clients, err
-	})}
+		r.discovery, err = NewDiscovery(config)
+		return err
+	})
+	return r
 }
 
 // Resource returns a client for a served version of the resource.
 func (r *Reader) Resource(ctx context.Context, resource schema.GroupResource) (dynamic.NamespaceableResourceInterface, error) {
-	clients, err := r.connect()
+	err := r.connect()
 	if err != nil {
 		return nil, err
 	}
 	version := "v1"
 	if resource.Group != "" {
-		if version, err = clients.discovery.ServedVersion(ctx, resource); err != nil {
+		if version, err = r.discovery.ServedVersion(ctx, resource); err != nil {
 			return nil, err
 		}
 	}
-	return clients.dynamic.Resource(resource.WithVersion(version)), nil
+	return r.dynamic.Resource(resource.WithVersion(version)), nil
 }
 
 // Get reads one object.

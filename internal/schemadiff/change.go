@@ -58,12 +58,7 @@ type Change struct {
 // AffectsObjects reports whether any of the schema changes could alter or
 // invalidate an existing object, or change who owns its values.
 func AffectsObjects(changes []Change) bool {
-	for _, change := range changes {
-		if change.Breaking || change.fillsIn || change.Type == ListTypeChanged {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(changes, func(c Change) bool { return c.Breaking || c.fillsIn || c.Type == ListTypeChanged })
 }
 
 // DropsValues reports whether the server could prune what it kept before the changes.

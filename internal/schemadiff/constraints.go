@@ -2,6 +2,7 @@ package schemadiff
 
 import (
 	"fmt"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,14 +12,14 @@ import (
 )
 
 func (w *walker) compareConstraints(path string, before, after *schema) {
-	compareBound(w, path, "minimum", before.Minimum, after.Minimum, lower)
-	compareBound(w, path, "maximum", before.Maximum, after.Maximum, upper)
-	compareBound(w, path, "minLength", before.MinLength, after.MinLength, lower)
-	compareBound(w, path, "maxLength", before.MaxLength, after.MaxLength, upper)
-	compareBound(w, path, "minItems", before.MinItems, after.MinItems, lower)
-	compareBound(w, path, "maxItems", before.MaxItems, after.MaxItems, upper)
-	compareBound(w, path, "minProperties", before.MinProperties, after.MinProperties, lower)
-	compareBound(w, path, "maxProperties", before.MaxProperties, after.MaxProperties, upper)
+	compareBound(w, path, "minimum", before.Minimum, after.Minimum)
+	compareBound(w, path, "maximum", before.Maximum, after.Maximum)
+	compareBound(w, path, "minLength", before.MinLength, after.MinLength)
+	compareBound(w, path, "maxLength", before.MaxLength, after.MaxLength)
+	compareBound(w, path, "minItems", before.MinItems, after.MinItems)
+	compareBound(w, path, "maxItems", before.MaxItems, after.MaxItems)
+	compareBound(w, path, "minProperties", before.MinProperties, after.MinProperties)
+	compareBound(w, path, "maxProperties", before.MaxProperties, after.MaxProperties)
 	if before.ExclusiveMinimum != after.ExclusiveMinimum {
 		w.constraint(path, after.ExclusiveMinimum, "exclusiveMinimum")
 	}
@@ -49,14 +50,7 @@ func (w *walker) constraint(path string, tightened bool, detail string) {
 	}
 }
 
-type side bool
-
-const (
-	lower side = false
-	upper side = true
-)
-
-func compareBound[T int64 | float64](w *walker, path, keyword string, before, after *T, s side) {
+func compareBound[T int64 | float64](w *walker, path, keyword string, before, after *T) {
 	switch {
 	case ptr.Equal(before, after):
 	case before == nil:
@@ -64,7 +58,8 @@ func compareBound[T int64 | float64](w *walker, path, keyword string, before, af
 	case after == nil:
 		w.constraint(path, false, "no "+keyword)
 	default:
-		w.constraint(path, (*after < *before) == bool(s), keyword+" "+fromTo(*before, *after))
+		isUpperBound := strings.HasPrefix(keyword, "max")
+		w.constraint(path, (*after < *before) == isUpperBound, keyword+" "+fromTo(*before, *after))
 	}
 }
 

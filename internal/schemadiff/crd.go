@@ -7,6 +7,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
@@ -73,13 +74,8 @@ func versions(before, after *crdspec.CRD) []Change {
 // Endpoints compares what two versions offer their clients beside the schema:
 // subresources and selectable fields.
 func Endpoints(before, after *apiextensionsv1.CustomResourceDefinitionVersion) []Change {
-	var was, is apiextensionsv1.CustomResourceSubresources
-	if before.Subresources != nil {
-		was = *before.Subresources
-	}
-	if after.Subresources != nil {
-		is = *after.Subresources
-	}
+	var none apiextensionsv1.CustomResourceSubresources
+	was, is := ptr.Deref(before.Subresources, none), ptr.Deref(after.Subresources, none)
 	var changes []Change
 	// Either way, clients have to write the status through another endpoint.
 	if (was.Status == nil) != (is.Status == nil) {
@@ -110,7 +106,7 @@ func storage(before, after *crdspec.CRD) []Change {
 	}
 	for _, change := range Versions(before, was, after, is) {
 		if change.Breaking {
-			change.Detail = fmt.Sprintf("for objects stored as %s%s", was, prefixed(": ", change.Detail))
+			change.Detail = strings.TrimSuffix(fmt.Sprintf("for objects stored as %s: %s", was, change.Detail), ": ")
 			changes = append(changes, change)
 		}
 	}
@@ -129,11 +125,4 @@ func Versions(before *crdspec.CRD, from string, after *crdspec.CRD, to string) [
 
 func fromTo[T any](before, after T) string {
 	return fmt.Sprintf("%v to %v", before, after)
-}
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
 }

@@ -37,7 +37,7 @@ func (w *walker) compare(path string, before, after *schema) {
 	}
 	w.compareConstraints(path, before, after)
 	w.compareMerging(path, before, after)
-	if !bytes.Equal(rawDefault(before), rawDefault(after)) {
+	if none := (apiextensionsv1.JSON{}); !bytes.Equal(ptr.Deref(before.Default, none).Raw, ptr.Deref(after.Default, none).Raw) {
 		w.add(path, DefaultChanged, true, "")
 	}
 	if !equality.Semantic.DeepEqual(unclassified(before), unclassified(after)) {
@@ -169,13 +169,6 @@ func valuesOf(s *schema) *schema {
 		return nil
 	}
 	return s.AdditionalProperties.Schema
-}
-
-func rawDefault(s *schema) []byte {
-	if s.Default == nil {
-		return nil
-	}
-	return s.Default.Raw
 }
 
 // unclassified returns what is left of a schema node without the keywords that

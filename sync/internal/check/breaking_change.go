@@ -34,9 +34,6 @@ var clientEffects = []struct {
 }
 
 func breakingChange(ctx context.Context, c *Change) ([]report.Finding, error) {
-	if c.Live == nil {
-		return nil, nil
-	}
 	objects := c.objects(ctx)
 	var findings []report.Finding
 	for _, e := range clientEffects {

@@ -78,6 +78,9 @@ func CRD(ctx context.Context, c *Change) ([]report.Finding, error) {
 
 // Objects returns the findings about the live objects and their clients, as of now.
 func Objects(ctx context.Context, c *Change) ([]report.Finding, error) {
+	if c.Live == nil {
+		return nil, nil // A new CRD has no objects.
+	}
 	c.result, c.listFailed = nil, false
 	return run(ctx, c, objectStages)
 }
@@ -90,7 +93,11 @@ func Cutover(ctx context.Context, c *Change) ([]report.Finding, error) {
 
 // List starts the Scan.
 func (c *Change) List(ctx context.Context) {
-	c.Scan = scan.Run(ctx, c.Client, c.forScan(), !c.ReadOnly)
+	change := scan.Change{Live: c.Live, Next: c.Next, Server: c.Server, Rewrites: c.trims(), ConvertsFirst: c.Route().ConvertsFirst}
+	change.ReleaseMoved = func(ctx context.Context, release, version string) bool {
+		return c.Referrers.ReleaseMoved(ctx, release, c.kindAt(version))
+	}
+	c.Scan = scan.Run(ctx, c.Client, change, !c.ReadOnly)
 }
 
 func run(ctx context.Context, c *Change, stages [][]check) ([]report.Finding, error) {
@@ -152,7 +159,7 @@ func (c *Change) Found() *scan.Result {
 
 // objects lists the live objects once for all checks, and only if the change calls for it.
 func (c *Change) objects(ctx context.Context) *scan.Result {
-	if c.Live == nil || !c.SpecChanges || c.result != nil {
+	if !c.SpecChanges || c.result != nil {
 		return c.Found()
 	}
 	if c.Scan == nil {
@@ -160,15 +167,6 @@ func (c *Change) objects(ctx context.Context) *scan.Result {
 	}
 	c.result = c.Scan.Result()
 	return c.result
-}
-
-func (c *Change) forScan() scan.Change {
-	return scan.Change{
-		Live: c.Live, Next: c.Next, Server: c.Server, Rewrites: c.trims(), ConvertsFirst: c.Route().ConvertsFirst,
-		ReleaseMoved: func(ctx context.Context, release, version string) bool {
-			return c.Referrers.ReleaseMoved(ctx, release, c.kindAt(version))
-		},
-	}
 }
 
 // found returns a finding that informs, or that no allow list can lift.

@@ -14,7 +14,7 @@ import (
 )
 
 func conversionUnavailable(ctx context.Context, c *Change) ([]report.Finding, error) {
-	if c.Live == nil || !c.SpecChanges {
+	if !c.SpecChanges {
 		return nil, nil
 	}
 	converting := c.Next

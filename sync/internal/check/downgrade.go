@@ -65,7 +65,6 @@ func repairRemoves(c *Change) string {
 			removed = append(removed, "the version "+change.Version)
 		case schemadiff.FieldRemoved:
 			removed = append(removed, change.Path)
-		default:
 		}
 	}
 	if len(removed) == 0 {

@@ -63,11 +63,11 @@ func (c *Change) validateInProcess(ctx context.Context) error {
 		}
 		errs = validation.ValidateCustomResourceDefinitionUpdate(ctx, candidate, current)
 	}
-	if len(errs) == 0 {
-		if err := c.Server.CompileRules(live, next); err != nil {
-			return apierrors.NewBadRequest(err.Error())
-		}
-		return nil
+	if len(errs) > 0 {
+		return apierrors.NewInvalid(apiextensionsv1.Kind("CustomResourceDefinition"), next.Name, errs)
 	}
-	return apierrors.NewInvalid(apiextensionsv1.Kind("CustomResourceDefinition"), next.Name, errs)
+	if err := c.Server.CompileRules(live, next); err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func needsMigration(ctx context.Context, c *Change) ([]report.Finding, error) {
-	if c.Live == nil || c.Source.Migrate {
+	if c.Source.Migrate {
 		return nil, nil
 	}
 	const wayOut = "Set migrate: true (--migrate) to rewrite them as %s."

@@ -3,10 +3,12 @@ package check
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
+	apiextensionsv1beta1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,23 +29,22 @@ func rejected(ctx context.Context, c *Change) ([]report.Finding, error) {
 	if field := c.Server.UnknownField(c.Next); field != "" {
 		return c.found(report.Rejected, "The %s does not know the field %s. Remove it with patches, or upgrade the cluster first.", c.Server, field), nil
 	}
-	var (
-		crds = c.rehearsals()
-		err  error
-	)
-	for i := 0; i < len(crds) && err == nil; i++ {
+	var err error
+	for i, crd := range c.rehearsals() {
 		write := *c.Write
-		write.Next = crds[i]
+		write.Next = crd
 		patchType, body, bodyErr := write.DryRunBody()
 		if bodyErr != nil {
 			return nil, bodyErr
 		}
-		if size := storedSize(crds[i], len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
+		if size := storedSize(crd, len(body)); size > etcdLimit && (c.Live == nil || storedSize(c.Live, size) <= etcdLimit) {
 			return c.found(report.Rejected,
 				"The CRD takes %s, and etcd stores at most %s. Remove descriptions or old versions, in the source or with patches.",
 				config.Size(size), config.Size(etcdLimit)), nil
 		}
-		err = c.dryRun(ctx, i, patchType, body)
+		if err = c.dryRun(ctx, i, patchType, body); err != nil {
+			break
+		}
 	}
 	if cluster.IsUnauthorized(err) {
 		if !c.ReadOnly {
@@ -80,8 +81,7 @@ func isRefusal(err error) bool {
 func refusal(err error) string {
 	const causes, longest = 3, 400
 	messages := []string{err.Error()}
-	var status *apierrors.StatusError
-	if errors.As(err, &status) && status.ErrStatus.Details != nil && len(status.ErrStatus.Details.Causes) > 0 {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil && len(status.ErrStatus.Details.Causes) > 0 {
 		messages = nil
 		for _, cause := range status.ErrStatus.Details.Causes {
 			messages = append(messages, strings.TrimPrefix(cause.Field+": "+cause.Message, ": "))
@@ -94,4 +94,26 @@ func refusal(err error) string {
 		}
 	}
 	return prose.List(messages, causes)
+}
+
+// etcdLimit is etcd's default --max-request-bytes. A larger CRD passes a dry
+// run, and fails when it is written.
+const etcdLimit = 3 << 19
+
+// storedSize returns the size of a CRD in etcd, or estimate if that is far from the limit.
+func storedSize(crd *crdspec.CRD, estimate int) int {
+	if estimate < etcdLimit*9/10 {
+		return estimate
+	}
+	// CRDs are stored as v1beta1, which holds a schema that all versions share only once.
+	var stored apiextensionsv1beta1.CustomResourceDefinition
+	internal, err := crdspec.Internal(crd)
+	if err != nil || apiextensionsv1beta1.Convert_apiextensions_CustomResourceDefinition_To_v1beta1_CustomResourceDefinition(internal, &stored, nil) != nil {
+		return estimate
+	}
+	encoded, err := json.Marshal(&stored)
+	if err != nil {
+		return estimate
+	}
+	return len(encoded)
 }

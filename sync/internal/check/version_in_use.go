@@ -32,9 +32,6 @@ func (u users) exist() bool {
 }
 
 func (c *Change) withdrawn(ctx context.Context, objects *scan.Result) []users {
-	if c.Live == nil {
-		return nil
-	}
 	var all []users
 	for _, version := range slices.Sorted(slices.Values(crdspec.Withdrawn(c.Live, c.Next))) {
 		all = append(all, users{

@@ -2,12 +2,12 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
-	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
@@ -21,7 +21,6 @@ type Client struct {
 	*crdClient
 	*objectClient
 
-	endpoints  discoveryclient.EndpointSlicesGetter
 	aggregated aggregatedCache
 }
 
@@ -40,41 +39,19 @@ type objectClient struct {
 
 // New returns a Client. It makes no request.
 func New(config *rest.Config) (*Client, error) {
-	client, err := newClient(config)
-	if err != nil {
-		return nil, fmt.Errorf("connecting to the cluster: %w", err)
-	}
-	return client, nil
-}
-
-func newClient(config *rest.Config) (*Client, error) {
-	discovery, err := kube.NewDiscovery(config)
-	if err != nil {
-		return nil, err
-	}
 	protobuf := rest.CopyConfig(config)
 	protobuf.ContentType = runtime.ContentTypeProtobuf
-	crds, err := apiextensionsclient.NewForConfig(protobuf)
-	if err != nil {
-		return nil, err
-	}
-	meta, err := metadata.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
-	if err != nil {
-		return nil, err
-	}
-	endpoints, err := discoveryclient.NewForConfig(config)
-	if err != nil {
-		return nil, err
+	discovery, discoveryErr := kube.NewDiscovery(config)
+	crds, crdsErr := apiextensionsclient.NewForConfig(protobuf)
+	meta, metaErr := metadata.NewForConfig(config)
+	objects, objectsErr := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	if err := cmp.Or(discoveryErr, crdsErr, metaErr, objectsErr); err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	return &Client{
 		Discovery:    discovery,
 		crdClient:    &crdClient{crds: crds.CustomResourceDefinitions(), crdREST: crds.RESTClient(), crdMetadata: meta.Resource(crdspec.Resource)},
 		objectClient: &objectClient{objects: objects},
-		endpoints:    endpoints,
 		aggregated:   aggregatedCache{turn: make(chan struct{}, 1)},
 	}, nil
 }

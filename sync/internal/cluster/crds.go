@@ -116,13 +116,10 @@ func (c *crdClient) SetStoredVersions(ctx context.Context, crd *crdspec.CRD, ver
 	return err
 }
 
-// MaySetStoredVersions returns the refusal if crdsync has no right to SetStoredVersions.
-func (c *crdClient) MaySetStoredVersions(ctx context.Context, name string) error {
+// DryRunSetStoredVersions changes nothing. Its error shows whether crdsync has the right to SetStoredVersions.
+func (c *crdClient) DryRunSetStoredVersions(ctx context.Context, name string) error {
 	_, err := c.crdMetadata.Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
-	if IsUnauthorized(err) {
-		return err
-	}
-	return nil
+	return err
 }
 
 // Delete deletes a CRD, and with it every object of its kind, if it is still as given.

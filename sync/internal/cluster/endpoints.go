@@ -6,9 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/crdsync/crdsync/internal/kube"
 )
 
 // LacksService reports whether the server says that a Service does not exist.
@@ -19,9 +19,9 @@ func (c *Client) LacksService(ctx context.Context, namespace, name string) bool 
 
 // HasReadyEndpoint reports whether a Service has somewhere to send a request.
 func (c *Client) HasReadyEndpoint(ctx context.Context, namespace, service string) (bool, error) {
-	selector := labels.Set{discoveryv1.LabelServiceName: service}.String()
-	list, err := c.endpoints.EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
+	request := at(c.objects.Get(), discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), namespace)
+	var list discoveryv1.EndpointSliceList
+	if err := kube.Fetch(ctx, request.Param("labelSelector", discoveryv1.LabelServiceName+"="+service), &list); err != nil {
 		return false, err
 	}
 	for _, slice := range list.Items {

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
+	"github.com/crdsync/crdsync/internal/kube"
 	"github.com/crdsync/crdsync/inventory"
 )
 
@@ -22,7 +22,7 @@ const impossibleName = "-"
 // GetObject reads one object.
 func (c *objectClient) GetObject(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
 	var object unstructured.Unstructured
-	return &object, decode(at(c.objects.Get(), resource, namespace).Name(name).Do(ctx), &object.Object)
+	return &object, kube.Fetch(ctx, at(c.objects.Get(), resource, namespace).Name(name), &object.Object)
 }
 
 // PatchObject changes an object's metadata. Unlike an apply, it cannot bring
@@ -35,14 +35,10 @@ func (c *objectClient) PatchObject(ctx context.Context, resource schema.GroupVer
 	return at(c.objects.Patch(types.MergePatchType), resource, namespace).Name(name).Param("fieldManager", inventory.FieldManager).Body(body).Do(ctx).Error()
 }
 
-// MayPatchObjects returns the refusal if crdsync has no right to patch a kind's objects.
-func (c *objectClient) MayPatchObjects(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
-	err := at(c.objects.Patch(types.MergePatchType), resource, namespace).Name(impossibleName).
+// DryRunPatchObject patches no object, and so always fails. Its error shows whether crdsync has the right to PatchObject.
+func (c *objectClient) DryRunPatchObject(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
+	return at(c.objects.Patch(types.MergePatchType), resource, namespace).Name(impossibleName).
 		Param("dryRun", metav1.DryRunAll).Body([]byte("{}")).Do(ctx).Error()
-	if IsUnauthorized(err) {
-		return err
-	}
-	return nil
 }
 
 // Conflicts returns the fields that an apply of the object would take from
@@ -54,8 +50,8 @@ func (c *objectClient) Conflicts(ctx context.Context, resource schema.GroupVersi
 	}
 	err = at(c.objects.Patch(types.ApplyPatchType), resource, object.GetNamespace()).Name(object.GetName()).
 		Param("fieldManager", inventory.FieldManager).Param("dryRun", metav1.DryRunAll).Body(body).Do(ctx).Error()
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
 		return nil, err
 	}
 	var fields []string
@@ -71,14 +67,6 @@ func at(request *rest.Request, resource schema.GroupVersionResource, namespace s
 		root = "/api"
 	}
 	return request.AbsPath(root, resource.Group, resource.Version).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
-}
-
-func decode(result rest.Result, into any) error {
-	if err := result.Error(); err != nil {
-		return err
-	}
-	body, _ := result.Raw()
-	return utiljson.Unmarshal(body, into)
 }
 
 // ObjectName returns NAMESPACE/NAME, or NAME for a cluster-scoped object.

@@ -1,7 +1,6 @@
 package crschema
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -76,10 +75,6 @@ func formatRule(s *Shape) string {
 		return "must have the format " + s.Format + ", and so must the schema's bounds"
 	}
 	return "must have the format " + s.Format
-}
-
-func typeRule(s *Shape) string {
-	return "must be of type " + cmp.Or(s.Type, "integer or string")
 }
 
 func either(first bool, a, b string) string {

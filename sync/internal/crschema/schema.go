@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
@@ -100,20 +100,20 @@ func (s *Schema) sameAs(other *Schema) bool {
 }
 
 func (s *Schema) compile() *compiled {
-	var props apiextensions.JSONSchemaProps
-	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crdspec.Schema(s.crd, s.version), &props, nil)
-	c := &compiled{shape: newShape(&props)}
+	var root props
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crdspec.Schema(s.crd, s.version), &root, nil)
+	c := &compiled{shape: newShape(&root)}
 	if err == nil {
-		c.structural, err = structuralschema.NewStructural(&props)
+		c.structural, err = structuralschema.NewStructural(&root)
 	}
 	if err != nil {
 		c.err = fmt.Errorf("compiling the schema of %s: %w", s.version, err)
 		return c
 	}
-	c.hasDefaults = c.shape.contains(func(node *Shape) bool { return node.Default != nil })
-	c.hasEmbedded = c.shape.contains(func(node *Shape) bool { return node.XEmbeddedResource })
-	c.hasMergeTypes = c.shape.contains(func(node *Shape) bool { return node.XListType != nil || node.XMapType != nil })
-	c.hasTransitionRules = c.shape.contains(func(node *Shape) bool { return slices.ContainsFunc(node.XValidations, isTransitionRule) })
+	c.hasDefaults = validation.SchemaHas(&root, func(node *props) bool { return node.Default != nil })
+	c.hasEmbedded = validation.SchemaHas(&root, func(node *props) bool { return node.XEmbeddedResource })
+	c.hasMergeTypes = validation.SchemaHas(&root, func(node *props) bool { return node.XListType != nil || node.XMapType != nil })
+	c.hasTransitionRules = validation.SchemaHas(&root, func(node *props) bool { return slices.ContainsFunc(node.XValidations, isTransitionRule) })
 	return c
 }
 

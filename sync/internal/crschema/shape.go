@@ -55,18 +55,6 @@ func (s *Shape) items() *Shape {
 	return s.elements
 }
 
-func (s *Shape) contains(matches func(*Shape) bool) bool {
-	if s == nil {
-		return false
-	}
-	for _, field := range s.fields {
-		if field.contains(matches) {
-			return true
-		}
-	}
-	return matches(s) || s.elements.contains(matches)
-}
-
 // IsDefault reports whether a value is the one that the server fills in here.
 func (s *Shape) IsDefault(value any) bool {
 	if s == nil || s.Default == nil {

@@ -191,7 +191,8 @@ func (d *constraints) evaluate(at *Node, violations *[]Violation) {
 		return
 	}
 	if isNull := at.Value == nil && !at.Shape.Nullable && at.Shape.Type != ""; d.checksType && (isNull || !at.Shape.Accepts(at.Value)) {
-		*violations = append(*violations, Violation{Path: at.Path(), Kind: field.ErrorTypeTypeInvalid.String(), Rule: typeRule(at.Shape), Mistyped: !isNull, at: at})
+		rule := "must be of type " + cmp.Or(at.Shape.Type, "integer or string")
+		*violations = append(*violations, Violation{Path: at.Path(), Kind: field.ErrorTypeTypeInvalid.String(), Rule: rule, Mistyped: !isNull, at: at})
 		return
 	}
 	for _, t := range d.keywords {

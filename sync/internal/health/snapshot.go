@@ -88,9 +88,6 @@ func (s *snapshot) discover(ctx context.Context, resource schema.GroupVersionRes
 		if resources, err = s.client.Resources(ctx, gv); err != nil {
 			return nil, err
 		}
-		if s.resources == nil {
-			s.resources = map[schema.GroupVersion][]metav1.APIResource{}
-		}
 		s.resources[gv] = resources
 	}
 	if at := slices.IndexFunc(resources, func(found metav1.APIResource) bool { return found.Name == resource.Resource }); at >= 0 {

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -31,7 +33,7 @@ func Wait(ctx context.Context, client *cluster.Client, crds []*Expectation, prog
 	pending := slices.SortedStableFunc(slices.Values(crds), func(a, b *Expectation) int { return crdspec.CompareGroups(a.name, b.name) })
 	diagnosed := time.Now()
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
-		s := snapshot{client: client, began: time.Now()}
+		s := snapshot{client: client, began: time.Now(), resources: map[schema.GroupVersion][]metav1.APIResource{}}
 		// Every CRD has to become usable, so a poll stops at the first that is not.
 		for ; len(pending) > 0; pending = pending[1:] {
 			missing, err := s.missing(ctx, pending[0])

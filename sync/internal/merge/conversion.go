@@ -26,14 +26,7 @@ func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiexten
 		// crdsync applies no conversion, so that an operator can set a webhook without a conflict.
 		return rendered.Spec.Conversion, nil, nil
 	}
-	next, err := flatten(rendered.Spec.Conversion)
-	if err != nil {
-		return nil, nil, err
-	}
-	current, err := flatten(live.Spec.Conversion)
-	if err != nil {
-		return nil, nil, err
-	}
+	next, current := flatten(rendered.Spec.Conversion), flatten(live.Spec.Conversion)
 	theirs := flatFields{}
 	for path, value := range current {
 		if crdspec.HasWebhook(live) && managers.operatorOwns(parsePath("spec.conversion."+path)) {
@@ -53,7 +46,13 @@ func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiexten
 	default:
 		theirs = nil // The webhook goes, and an injected CA goes with it.
 	}
-	return splitConversion(next, theirs)
+
+	var whole apiextensionsv1.CustomResourceConversion
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(next.nest(), &whole); err != nil {
+		return nil, nil, err
+	}
+	maps.DeleteFunc(next, func(path string, _ any) bool { return theirs[path] != nil })
+	return &whole, next.nest(), nil
 }
 
 // keepOneAddress settles a clash between the render's kind of address and the
@@ -65,21 +64,6 @@ func keepOneAddress(next, theirs flatFields) {
 	if next[urlPath] != nil {
 		maps.DeleteFunc(next, func(path string, _ any) bool { return strings.HasPrefix(path, servicePath) })
 	}
-}
-
-// splitConversion returns the whole conversion, and the fields of it that no operator owns.
-func splitConversion(next, theirs flatFields) (*apiextensionsv1.CustomResourceConversion, map[string]any, error) {
-	whole, err := next.nest()
-	if err != nil {
-		return nil, nil, err
-	}
-	var conversion apiextensionsv1.CustomResourceConversion
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(whole, &conversion); err != nil {
-		return nil, nil, err
-	}
-	maps.DeleteFunc(next, func(path string, _ any) bool { return theirs[path] != nil })
-	ours, err := next.nest()
-	return &conversion, ours, err
 }
 
 func hasWorkingCA(crd *crdspec.CRD) bool {

@@ -3,6 +3,7 @@ package merge
 import (
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -14,14 +15,14 @@ import (
 // They are the units that field managers own.
 type flatFields map[string]any
 
-func flatten[T any](value *T) (flatFields, error) {
+// flatten takes a struct of strings, numbers and lists of them, which always converts.
+func flatten[T apiextensionsv1.CustomResourceConversion | apiextensionsv1.CustomResourceDefinitionSpec](value *T) flatFields {
 	flat := flatFields{}
-	if value == nil {
-		return flat, nil
+	if value != nil {
+		nested, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(value)
+		flat.add("", nested)
 	}
-	nested, err := runtime.DefaultUnstructuredConverter.ToUnstructured(value)
-	flat.add("", nested)
-	return flat, err
+	return flat
 }
 
 func (l flatFields) add(parent string, nested map[string]any) {
@@ -34,14 +35,12 @@ func (l flatFields) add(parent string, nested map[string]any) {
 	}
 }
 
-func (l flatFields) nest() (map[string]any, error) {
+func (l flatFields) nest() map[string]any {
 	nested := map[string]any{}
 	for path, value := range l {
-		if err := unstructured.SetNestedField(nested, value, strings.Split(path, ".")...); err != nil {
-			return nil, err
-		}
+		_ = unstructured.SetNestedField(nested, value, strings.Split(path, ".")...) // No path of a struct leads through another's value.
 	}
-	return nested, nil
+	return nested
 }
 
 func parsePath(path string) fieldpath.Path {

@@ -61,12 +61,7 @@ func New(rendered, live *crdspec.CRD, owner inventory.Owner, adopting bool) (*Wr
 		return w, nil
 	}
 	w.unowned = !w.metadata.ownedBy(managers.ours)
-
-	removed, err := removedSpecFields(live, next)
-	if err != nil {
-		return nil, err
-	}
-	w.Takeover, err = managers.takeOver(removed.Union(dropped), adopting)
+	w.Takeover, err = managers.takeOver(removedSpecFields(live, next).Union(dropped), adopting)
 	return w, err
 }
 
@@ -126,23 +121,16 @@ func (w *Write) DryRunBody() (types.PatchType, []byte, error) {
 }
 
 // removedSpecFields returns the fields of the live spec that the next one lacks.
-func removedSpecFields(live, next *crdspec.CRD) (*fieldpath.Set, error) {
+func removedSpecFields(live, next *crdspec.CRD) *fieldpath.Set {
 	// The list of versions is one atomic field, which every apply replaces whole.
 	was, is := live.Spec, next.Spec
 	was.Versions, is.Versions = nil, nil
-	before, err := flatten(&was)
-	if err != nil {
-		return nil, err
-	}
-	after, err := flatten(&is)
-	if err != nil {
-		return nil, err
-	}
+	before, after := flatten(&was), flatten(&is)
 	removed := fieldpath.NewSet()
 	for path := range before {
 		if _, stays := after[path]; !stays {
 			removed.Insert(parsePath("spec." + path))
 		}
 	}
-	return removed, nil
+	return removed
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
@@ -34,8 +33,8 @@ type attempt struct {
 	pause       time.Duration
 	pausedUntil time.Time
 
-	mu     sync.Mutex
-	stored sets.Set[types.UID]
+	// stored has the UIDs of the objects that are known to be in the storage version.
+	stored sync.Map
 }
 
 // begin returns the attempt for a CRD's generation. During a pause it returns the last failure instead.
@@ -44,7 +43,7 @@ func (h *History) begin(crd *crdspec.CRD) (*attempt, error) {
 	defer h.mu.Unlock()
 	a := h.attempts[crd.Name]
 	if a == nil || a.crd != crd.UID || a.generation != crd.Generation {
-		a = &attempt{crd: crd.UID, generation: crd.Generation, began: time.Now(), stored: sets.New[types.UID]()}
+		a = &attempt{crd: crd.UID, generation: crd.Generation, began: time.Now()}
 		if h.attempts == nil {
 			h.attempts = map[string]*attempt{}
 		}
@@ -65,16 +64,4 @@ func (h *History) end(crd *crdspec.CRD, a *attempt, err error) {
 	}
 	a.failure, a.pausedUntil = err, time.Now().Add(a.pause)
 	a.pause = min(max(2*a.pause, firstPause), longestPause)
-}
-
-func (a *attempt) markStored(object types.UID) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.stored.Insert(object)
-}
-
-func (a *attempt) isStored(object types.UID) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.stored.Has(object)
 }

@@ -5,55 +5,33 @@ import (
 	"path"
 	"slices"
 
-	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/sync/internal/crschema"
 	"github.com/crdsync/crdsync/sync/internal/managed"
-	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// entryMover moves managedFields entries off the versions that the next CRD lacks.
+// isRemoved reports whether an entry names a version that the next CRD lacks.
 // One such entry makes every server-side apply to its object fail.
-type entryMover struct {
-	next      *crdspec.CRD
-	successor string
-	// renames is nil without a webhook, since a field then has the same path in every version.
-	renames *renames
-}
-
-func newEntryMover(m *Migration, schemas map[string]*crschema.Schema, limiter *rate.Limiter) *entryMover {
-	mover := &entryMover{next: m.Next, successor: scan.Successor(m.Next)}
-	if crdspec.HasWebhook(m.Live) {
-		mover.renames = newRenames(m.Client, crdspec.GroupResource(m.Live.Name).WithVersion(mover.successor), schemas[mover.successor], limiter)
-	}
-	return mover
-}
-
-func (mover *entryMover) isRemoved(entry metav1.ManagedFieldsEntry) bool {
-	return crdspec.Version(mover.next, path.Base(entry.APIVersion)) == nil
-}
-
-func (mover *entryMover) hasRemovedVersion(object *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), mover.isRemoved)
+func (r *rewriter) isRemoved(entry metav1.ManagedFieldsEntry) bool {
+	return crdspec.Version(r.Next, path.Base(entry.APIVersion)) == nil
 }
 
 // retarget returns the object's managedFields without a removed version, or nil if they name none.
-func (mover *entryMover) retarget(ctx context.Context, object *unstructured.Unstructured) (result []metav1.ManagedFieldsEntry, err error) {
+func (r *rewriter) retarget(ctx context.Context, object *unstructured.Unstructured) (result []metav1.ManagedFieldsEntry, err error) {
 	entries := object.GetManagedFields()
-	if !slices.ContainsFunc(entries, mover.isRemoved) {
+	if !slices.ContainsFunc(entries, r.isRemoved) {
 		return nil, nil
 	}
-	if mover.renames != nil {
-		if entries, err = mover.renames.translate(ctx, object, entries, mover.isRemoved); err != nil {
+	if r.renames != nil {
+		if entries, err = r.renames.translate(ctx, object, entries, r.isRemoved); err != nil {
 			return nil, err
 		}
 	}
 	for _, entry := range entries {
-		if mover.isRemoved(entry) {
-			entry.APIVersion = mover.next.Spec.Group + "/" + mover.successor
+		if r.isRemoved(entry) {
+			entry.APIVersion = r.Next.Spec.Group + "/" + r.successor
 		}
 		// The server keeps only one of two entries with the same key.
 		duplicate := slices.IndexFunc(result, func(e metav1.ManagedFieldsEntry) bool {

@@ -44,10 +44,6 @@ type rename struct {
 	from, to   string
 }
 
-func newRenames(client *cluster.Client, resource schema.GroupVersionResource, schema *crschema.Schema, limiter *rate.Limiter) *renames {
-	return &renames{client: client, resource: resource, schema: schema, limiter: limiter, probed: sets.New[string]()}
-}
-
 // splitPath is a path as its field names and the keys of its list items. A rename changes only the names.
 type splitPath struct {
 	names, keys string

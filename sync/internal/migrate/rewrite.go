@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/crschema"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 const rewriters = 4
@@ -30,11 +32,14 @@ var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, F
 
 type rewriter struct {
 	*Migration
-	attempt    *attempt
-	resource   schema.GroupResource
-	storage    string
-	schemas    map[string]*crschema.Schema
-	entryMover *entryMover
+	attempt  *attempt
+	resource schema.GroupResource
+	storage  string
+	schemas  map[string]*crschema.Schema
+	// successor is the version that managedFields entries move to.
+	successor string
+	// renames is nil without a webhook, since a field then has the same path in every version.
+	renames *renames
 	// limiter paces the rewrites, since each is a write to etcd and an event for each watcher of the kind.
 	limiter *rate.Limiter
 }
@@ -43,9 +48,11 @@ func newRewriter(m *Migration, attempt *attempt) *rewriter {
 	var set crschema.Set
 	r := &rewriter{
 		Migration: m, attempt: attempt, resource: crdspec.GroupResource(m.Live.Name), storage: crdspec.Storage(m.Live),
-		schemas: set.Versions(m.Live), limiter: rate.NewLimiter(rate.Limit(m.Rate), 1),
+		schemas: set.Versions(m.Live), successor: scan.Successor(m.Next), limiter: rate.NewLimiter(rate.Limit(m.Rate), 1),
 	}
-	r.entryMover = newEntryMover(m, r.schemas, r.limiter)
+	if crdspec.HasWebhook(m.Live) {
+		r.renames = &renames{client: m.Client, resource: r.resource.WithVersion(r.successor), schema: r.schemas[r.successor], limiter: r.limiter, probed: sets.New[string]()}
+	}
 	return r
 }
 
@@ -62,7 +69,7 @@ func (r *rewriter) rewriteAll(ctx context.Context) error {
 			if err := r.rewrite(ctx, object); err != nil {
 				return fmt.Errorf("rewriting %s failed, so nothing was trimmed: %w", cluster.ObjectName(object), err)
 			}
-			r.attempt.markStored(object.GetUID())
+			r.attempt.stored.Store(object.GetUID(), true)
 			mu.Lock()
 			defer mu.Unlock()
 			visited++
@@ -82,7 +89,8 @@ func (r *rewriter) rewriteAll(ctx context.Context) error {
 
 func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructured) error {
 	namespace, name := object.GetNamespace(), object.GetName()
-	inOldVersion := len(r.Route.Stranded) > 0 && !r.attempt.isStored(object.GetUID())
+	_, stored := r.attempt.stored.Load(object.GetUID())
+	inOldVersion := len(r.Route.Stranded) > 0 && !stored
 	verb, listed := "patch", object.GetResourceVersion()
 	err := retry.RetryOnConflict(conflictBackoff, func() (err error) {
 		if object == nil {
@@ -94,7 +102,7 @@ func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructure
 			// shows whether anyone did, since an admission webhook can answer with a conflict too.
 			inOldVersion = inOldVersion && object.GetResourceVersion() == listed
 		}
-		if inOldVersion || r.entryMover.hasRemovedVersion(object) {
+		if inOldVersion || slices.ContainsFunc(object.GetManagedFields(), r.isRemoved) {
 			err = r.patch(ctx, object)
 		}
 		object = nil
@@ -124,7 +132,7 @@ func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured)
 		return err
 	}
 	patch := cluster.MetadataPatch{ResourceVersion: object.GetResourceVersion()}
-	if patch.ManagedFields, err = r.entryMover.retarget(ctx, object); err != nil {
+	if patch.ManagedFields, err = r.retarget(ctx, object); err != nil {
 		return err
 	}
 	return r.Client.PatchObject(ctx, r.resource.WithVersion(r.versionFor(object.Object)), object.GetNamespace(), object.GetName(), patch)

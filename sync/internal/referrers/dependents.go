@@ -23,7 +23,7 @@ const (
 
 type dependents struct {
 	mu        sync.Mutex
-	byOwner   map[schema.GroupVersionKind]*Found
+	byOwner   map[schema.GroupVersionKind]Found
 	unchecked []string
 }
 
@@ -32,16 +32,13 @@ type dependents struct {
 // kind can have one, so this lists the metadata of the whole cluster.
 func (x *Index) Dependents(ctx context.Context, owner schema.GroupVersionKind) Found {
 	read := x.dependents.get(ctx, x.readDependents)
-	found := Found{}
-	if read.byOwner[owner] != nil {
-		found = *read.byOwner[owner]
-	}
+	found := read.byOwner[owner]
 	found.Unchecked = read.unchecked
 	return found
 }
 
 func (x *Index) readDependents(ctx context.Context) *dependents {
-	read := &dependents{byOwner: map[schema.GroupVersionKind]*Found{}}
+	read := &dependents{byOwner: map[schema.GroupVersionKind]Found{}}
 	versions := x.versions(ctx)
 	if versions == nil {
 		return &dependents{unchecked: []string{"all kinds"}}
@@ -85,11 +82,9 @@ func (read *dependents) list(ctx context.Context, client *cluster.Client, resour
 func (read *dependents) add(owner schema.GroupVersionKind, name string) {
 	read.mu.Lock()
 	defer read.mu.Unlock()
-	if read.byOwner[owner] == nil {
-		read.byOwner[owner] = &Found{}
-	}
 	found := read.byOwner[owner]
 	found.add(name)
 	slices.Sort(found.Names)
 	found.Names = found.Names[:min(len(found.Names), report.MaxObjects)]
+	read.byOwner[owner] = found
 }

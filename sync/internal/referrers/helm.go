@@ -1,7 +1,6 @@
 package referrers
 
 import (
-	"bufio"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
@@ -19,8 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
@@ -125,19 +123,14 @@ func (read *releases) add(ctx context.Context, client *cluster.Client, resource 
 
 func kindsIn(manifest string) (sets.Set[schema.GroupVersionKind], error) {
 	kinds := sets.New[schema.GroupVersionKind]()
-	for documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifest))); ; {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return kinds, nil
-		}
+	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
 		var object struct {
 			metav1.TypeMeta
 			Items []metav1.TypeMeta `json:"items"`
 		}
-		if err == nil {
-			err = yaml.Unmarshal(document, &object)
-		}
-		if err != nil {
+		if err := documents.Decode(&object); errors.Is(err, io.EOF) {
+			return kinds, nil
+		} else if err != nil {
 			return kinds, err
 		}
 		for _, item := range append(object.Items, object.TypeMeta) {

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
@@ -21,13 +22,8 @@ func newCRDSchemas(crd *crdspec.CRD, set *crschema.Set) crdSchemas {
 
 // only returns a copy that has the schemas of just these versions.
 func (c crdSchemas) only(versions ...string) crdSchemas {
-	known := map[string]*crschema.Schema{}
-	for _, version := range versions {
-		if schema := c.schemas[version]; schema != nil {
-			known[version] = schema
-		}
-	}
-	c.schemas = known
+	c.schemas = maps.Clone(c.schemas)
+	maps.DeleteFunc(c.schemas, func(version string, _ *crschema.Schema) bool { return !slices.Contains(versions, version) })
 	return c
 }
 
