@@ -1,7 +1,7 @@
 # Programs that the tests need are kept here, outside the checkout.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/crdsync-tools
 
-# TAGS=tools adds the tests that need cosign, helm, kubectl, GnuPG and Chromium; "make tools" installs the first two.
+# TAGS=tools adds the tests that need helm, kubectl and Chromium; "make tools" installs helm.
 TAGS ?=
 # A release of Kubernetes to test on in place of the default, such as 1.29.
 KUBERNETES ?=
@@ -19,7 +19,7 @@ go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 4 -timeout 60m
 with-binary = CRDSYNC_BINARY=$${CRDSYNC_BINARY:-$(CURDIR)/bin/crdsync}
 with-race-binary = CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race
 
-.PHONY: build build-race unit test race race-daemon faults oracle window fuzz bench demo lint api tools schema
+.PHONY: build build-race unit test race race-daemon faults oracle window fuzz bench demo lint api tools cosign schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
@@ -31,7 +31,7 @@ unit: ## Run the quick tests, which need no control plane, and check their cover
 	@test/tools/unit.sh $(PACKAGES)
 
 test: build ## Run the tests, on a real API server
-	$(if $(TAGS),,@echo 'Leaving out the tests that need cosign, helm, kubectl, GnuPG and Chromium; see docs/development.md.')
+	$(if $(TAGS),,@echo 'Leaving out the tests that need helm, kubectl and Chromium; see docs/development.md.')
 	$(if $(CRDSYNC_CORPUS),,@echo 'Skipping the tests on real charts: CRDSYNC_CORPUS is not set.')
 	$(with-control-plane) $(with-binary) $(go-test) -run '$(RUN)' $(PACKAGES)
 
@@ -76,10 +76,12 @@ api: ## Compare the exported Go API with the last release's
 	test/tools/install.sh $(TOOLS) apidiff =$(APIDIFF) golang.org/x/exp/cmd/apidiff@$(APIDIFF)
 	test/tools/api.sh $(TOOLS)
 
-tools: ## Install cosign 2 and 3, and helm, for TAGS=tools
+tools: ## Install helm, for TAGS=tools
+	test/tools/install.sh $(TOOLS) helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0
+
+cosign: ## Install cosign 2 and 3, to make source/testdata/signatures again
 	test/tools/install.sh $(TOOLS) cosign2 cosign=2.6.0 github.com/sigstore/cosign/v2/cmd/cosign@v2.6.0
 	test/tools/install.sh $(TOOLS) cosign3 cosign=3.0.4 github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4
-	test/tools/install.sh $(TOOLS) helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0
 
 schema: ## Write the config's JSON Schema from its types
 	go run ./cmd/crdsync schema > docs/config.schema.json
