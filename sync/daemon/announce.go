@@ -83,14 +83,6 @@ func (d *daemon) announceProgress(status controller.Status, step progress.Step) 
 	}
 }
 
-func (d *daemon) announceFailedRepair(source, reason string) {
-	d.Log.Error("the repair failed", zap.String("source", source), zap.String("error", reason))
-}
-
-func (d *daemon) announceOvertaken(source string) {
-	d.Log.Info("another sync has been at work; polling again", zap.String("source", source))
-}
-
 // announceBrokenConfig leaves the Event to the leader, so that there is one.
 func (d *daemon) announceBrokenConfig(err error) {
 	if d.term.Load() != nil {

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"errors"
 	"maps"
 
@@ -67,14 +66,6 @@ func dropLastApplied(object any) (any, error) {
 		delete(crd.Annotations, corev1.LastAppliedConfigAnnotation)
 	}
 	return object, nil
-}
-
-func (w *crdWatch) run(ctx context.Context) {
-	w.informer.RunWithContext(ctx)
-}
-
-func (w *crdWatch) waitUntilSynced(ctx context.Context) bool {
-	return cache.WaitForCacheSync(ctx.Done(), w.informer.HasSynced)
 }
 
 func (w *crdWatch) list() []*metav1.PartialObjectMetadata {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/crdsync/crdsync/config"
@@ -77,9 +78,9 @@ func Run(ctx context.Context, opts Options) error {
 		group.Go(func() error { return s.serve(ctx) })
 	}
 	group.Go(func() error { d.config.run(ctx); return nil })
-	group.Go(func() error { d.crds.run(ctx); return nil })
+	group.Go(func() error { d.crds.informer.RunWithContext(ctx); return nil })
 	group.Go(func() error {
-		if !d.crds.waitUntilSynced(ctx) {
+		if !cache.WaitForCacheSync(ctx.Done(), d.crds.informer.HasSynced) {
 			return nil
 		}
 		if d.LeaderElect {

@@ -51,12 +51,8 @@ func (d *daemon) runTerm(ctx context.Context, first *config.Config) error {
 	defer running.Wait()
 	defer t.follower.stop()
 	defer cancel()
-	running.Go(func() {
-		t.controller.Run(ctx, controller.Hooks{
-			BeforePoll: t.follower.trace, AfterPoll: d.metrics.observePoll, AfterSync: d.announceSync,
-			OnRepairFailed: d.announceFailedRepair, OnOvertaken: d.announceOvertaken,
-		})
-	})
+	hooks := controller.Hooks{BeforePoll: t.follower.trace, AfterPoll: d.metrics.observePoll, AfterSync: d.announceSync, Log: d.Log}
+	running.Go(func() { t.controller.Run(ctx, hooks) })
 	for cfg := first; cfg.Limits == first.Limits; cfg, _ = d.config.current() {
 		for _, gone := range t.controller.SetSources(ctx, t.follower.expand(ctx, cfg.Sources)) {
 			d.metrics.forget(gone)

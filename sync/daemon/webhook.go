@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.uber.org/zap"
+
+	"github.com/crdsync/crdsync/internal/charset"
 )
 
 // webhookToken reads the file at each request, so that a rotated token counts at once.
@@ -18,7 +20,7 @@ func (d *daemon) webhookToken() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading --webhook-token-file: %w", err)
 	}
-	token := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
+	token := bytes.TrimSpace(charset.ToUTF8(data))
 	if len(token) == 0 {
 		return nil, fmt.Errorf("--webhook-token-file %s is empty; put a long random token in it", d.WebhookTokenFile)
 	}

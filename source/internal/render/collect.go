@@ -3,8 +3,6 @@ package render
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -105,10 +103,6 @@ func (c *collector) addFile(from origin, data []byte) {
 	for part := range yamldoc.Split(text) {
 		c.add(&task{origin: from, part: part, inFile: inFile})
 	}
-}
-
-func (c *collector) addDocument(from origin, document any) {
-	c.add(&task{origin: from, document: document})
 }
 
 func (c *collector) add(t *task) {
@@ -224,24 +218,7 @@ func (w *worker) write(from origin, object crd.Object) (f found, err error) {
 		return f, err
 	}
 	w.buffer = object.AppendJSON(w.buffer[:0])
-	sum := sha256.Sum256(w.buffer)
-	digest := hex.EncodeToString(sum[:])
+	digest := fmt.Sprintf("%x", sha256.Sum256(w.buffer))
 	f.Name, f.File, f.Digest = object.Name(), from.file, "sha256:"+digest
-	return f, writeWhole(filepath.Join(w.job.OutDir, digest), w.buffer)
-}
-
-// writeWhole leaves no part of a file under its name, even if the process is killed.
-func writeWhole(name string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(name), ".partial-")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = cmp.Or(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), name)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	return f, os.WriteFile(filepath.Join(w.job.OutDir, digest), w.buffer, 0o600)
 }

@@ -43,10 +43,6 @@ func renderHere(req Request, fetch func(Need) (string, error)) (*Result, error) 
 		remote: &remote{fetch: fetch, trees: map[Need]*tree.Tree{}},
 		name:   path.Clean(filepath.ToSlash(req.Path)),
 	}
-	return j.run()
-}
-
-func (j *job) run() (*Result, error) {
 	produce, err := j.choose()
 	if err != nil {
 		return nil, err
@@ -151,7 +147,7 @@ func (j *job) kustomization(c *collector) error {
 		RemoteBases: j.RemoteBases, FetchGit: j.remote.git, FetchFile: j.remote.file,
 	}
 	return builder.Build(j.source, j.name, func(r kustomize.Resource) {
-		c.addDocument(origin{file: r.File, static: r.Static, generated: true}, r.Document)
+		c.add(&task{origin: origin{file: r.File, static: r.Static, generated: true}, document: r.Document})
 	})
 }
 

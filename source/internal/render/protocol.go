@@ -29,7 +29,7 @@ type order struct {
 
 func newOrder(req Request) order {
 	o := order{Request: req}
-	o.Values = markFloatsIn(req.Values)
+	o.Values = markFloats(req.Values).(map[string]any)
 	o.Limits.Unpacked, o.Limits.Memory, o.Limits.Files = int64(req.Limits.Unpacked), int64(req.Limits.RenderMemory), req.Limits.Files
 	return o
 }
@@ -92,16 +92,12 @@ func markFloats(value any) any {
 		}
 		return items
 	case map[string]any:
-		return markFloatsIn(value)
+		marked := make(map[string]any, len(value))
+		for key, item := range value {
+			marked[key] = markFloats(item)
+		}
+		return marked
 	default:
 		return value
 	}
-}
-
-func markFloatsIn(values map[string]any) map[string]any {
-	marked := make(map[string]any, len(values))
-	for key, value := range values {
-		marked[key] = markFloats(value)
-	}
-	return marked
 }

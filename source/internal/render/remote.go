@@ -23,11 +23,10 @@ func (r *remote) open(need Need, url string) (*tree.Tree, error) {
 		return nil, err
 	}
 	t, err := tree.Open(dir, kustomize.Redact(url))
-	if err != nil {
-		return nil, err
+	if err == nil {
+		r.trees[need] = t
 	}
-	r.trees[need] = t
-	return t, nil
+	return t, err
 }
 
 func (r *remote) chart(repo, name, version string) (*tree.Tree, error) {

@@ -50,7 +50,7 @@ type Request struct {
 	// Limits that are zero have their defaults.
 	Limits config.Limits
 
-	// OutDir gets a file for each CRD, named by the hex of its SHA-256.
+	// OutDir gets a file for each CRD, named by the hex of its SHA-256. After an error, its files may be incomplete.
 	OutDir string
 
 	// Fetch is called in this process for what the render needs from the

@@ -41,10 +41,7 @@ func (c *collector) result() (*Result, error) {
 			result.Duplicates = append(result.Duplicates, duplicate)
 		}
 	}
-	if err := c.checkPatches(names); err != nil {
-		return nil, err
-	}
-	return result, nil
+	return result, c.checkPatches(names)
 }
 
 func (c *collector) none(filtered []string) error {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crdsync/crdsync/report"
@@ -30,9 +31,8 @@ type Hooks struct {
 	AfterPoll  func(*target.Target)
 	// AfterSync has the source's report before and after.
 	AfterSync func(t *target.Target, before report.Source, after Status, took time.Duration)
-	// The last two are told of work that is going to be tried again.
-	OnRepairFailed func(source, reason string)
-	OnOvertaken    func(source string)
+	// Log is told of work that is going to be tried again.
+	Log *zap.Logger
 }
 
 // Run polls and reconciles the sources that SetSources gives it. It returns once ctx is done and all work has stopped.
@@ -143,12 +143,12 @@ func (c *Controller) reconcileAndRequeue(t *tracked, hooks Hooks) {
 	case t.ctx.Err() != nil:
 		return
 	case result.Overtaken:
-		hooks.OnOvertaken(t.Name)
+		hooks.Log.Info("another sync has been at work; polling again", zap.String("source", t.Name))
 		c.polls.AddAfter(t.Name, firstBackoff)
 	case result.Target.Match.Hidden:
 	case gate == waves.Undecided:
 		if result.Report.Error != "" {
-			hooks.OnRepairFailed(t.Name, result.Report.Error)
+			hooks.Log.Error("the repair failed", zap.String("source", t.Name), zap.String("error", result.Report.Error))
 			c.syncs.AddAfter(t.Name, retryLater())
 		}
 	default:

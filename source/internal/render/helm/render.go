@@ -68,8 +68,13 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 	if err != nil {
 		return nil, err
 	}
-	if err := p.checkFolders(p.chart); err != nil {
-		return nil, err
+	// Helm passes over a path that stands in place of a folder of CRDs.
+	for _, f := range filesOf(p.chart) {
+		if top, _, _ := strings.Cut(f.Name, "/"); top == "crds" || top == "templates" {
+			if err := standin.CheckFolder(p.origins[f], f.Data); err != nil {
+				return nil, err
+			}
+		}
 	}
 	output := &Output{Name: p.chart.Name(), Version: p.chart.Metadata.Version}
 	for _, object := range p.chart.CRDObjects() {
@@ -91,21 +96,13 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 	return output, nil
 }
 
-// checkFolders refuses a path in place of a folder that Helm takes CRDs from. Helm passes over such a file.
-func (p *prepared) checkFolders(c *chart.Chart) error {
-	for _, f := range c.Files {
-		if top, _, _ := strings.Cut(f.Name, "/"); top == "crds" || top == "templates" {
-			if err := standin.CheckFolder(p.origins[f], f.Data); err != nil {
-				return err
-			}
-		}
-	}
+// filesOf returns the files of a chart and its subcharts, other than templates.
+func filesOf(c *chart.Chart) []*chart.File {
+	files := slices.Clone(c.Files)
 	for _, sub := range c.Dependencies() {
-		if err := p.checkFolders(sub); err != nil {
-			return err
-		}
+		files = append(files, filesOf(sub)...)
 	}
-	return nil
+	return files
 }
 
 var joinedMarker = regexp.MustCompile(`\n---([^-\s])`)

@@ -97,17 +97,10 @@ func (p *prepared) newCRDFinder() (*crdFinder, error) {
 
 // filesWithCRDs returns the files that hold CRDs which only a template can emit.
 func filesWithCRDs(c *chart.Chart) []*chart.File {
-	var found []*chart.File
-	for _, f := range c.Files {
+	return slices.DeleteFunc(filesOf(c), func(f *chart.File) bool {
 		isStatic := strings.HasPrefix(f.Name, "crds/") && tree.IsManifest(f.Name)
-		if !isStatic && path.Ext(f.Name) != ".md" && crd.InText(f.Data) {
-			found = append(found, f)
-		}
-	}
-	for _, sub := range c.Dependencies() {
-		found = append(found, filesWithCRDs(sub)...)
-	}
-	return found
+		return isStatic || path.Ext(f.Name) == ".md" || !crd.InText(f.Data)
+	})
 }
 
 // findInValues adds the keys that lead to a CRD, as in a list of extra objects.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/crdsync/crdsync/internal/charset"
 	"github.com/crdsync/crdsync/internal/yamldoc"
@@ -55,7 +56,10 @@ func FileIn(t *tree.Tree, dir string) string {
 // Build passes each object that `kustomize build` would print to emit.
 // It replaces http.DefaultTransport, so it needs the process to itself.
 func (b Builder) Build(t *tree.Tree, dir string, emit func(Resource)) error {
-	files := &fileSystem{Builder: b, trees: []*tree.Tree{t}, links: map[string]string{}, made: map[string][]byte{}, origins: map[string]Resource{}}
+	files := &fileSystem{
+		FileSystem: filesys.MakeFsInMemory(), Builder: b, trees: []*tree.Tree{t},
+		links: map[string]string{}, made: map[string][]byte{}, origins: map[string]Resource{},
+	}
 	// Any field that takes a file takes a URL too, which kustomize gets through this.
 	http.DefaultTransport = files
 	resources, err := krusty.MakeKustomizer(&krusty.Options{

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -20,6 +19,8 @@ import (
 // fileSystem is all that kustomize sees: the source and its remote bases,
 // read-only, with each kustomization rewritten to name only what is local.
 type fileSystem struct {
+	// FileSystem is an empty one, for the methods that write or list. A build calls none of them.
+	filesys.FileSystem
 	Builder
 	trees []*tree.Tree
 	// links and made are entries that exist only here, by absolute path:
@@ -113,15 +114,3 @@ func (f *fileSystem) Exists(abs string) bool {
 	_, _, err := f.CleanedAbs(abs)
 	return err == nil
 }
-
-// A build neither writes nor lists.
-
-func (*fileSystem) Create(string) (filesys.File, error)  { return nil, errors.ErrUnsupported }
-func (*fileSystem) Open(string) (filesys.File, error)    { return nil, errors.ErrUnsupported }
-func (*fileSystem) Mkdir(string) error                   { return errors.ErrUnsupported }
-func (*fileSystem) MkdirAll(string) error                { return errors.ErrUnsupported }
-func (*fileSystem) RemoveAll(string) error               { return errors.ErrUnsupported }
-func (*fileSystem) ReadDir(string) ([]string, error)     { return nil, errors.ErrUnsupported }
-func (*fileSystem) Glob(string) ([]string, error)        { return nil, errors.ErrUnsupported }
-func (*fileSystem) WriteFile(string, []byte) error       { return errors.ErrUnsupported }
-func (*fileSystem) Walk(string, filepath.WalkFunc) error { return errors.ErrUnsupported }
