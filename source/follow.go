@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -37,7 +38,7 @@ type followed struct {
 }
 
 type followedPart struct {
-	follow.Options
+	follow.Part
 	// ours is rendered with the source's settings on top of the release's.
 	// theirs is rendered with the release's alone, as Flux or Argo CD would.
 	ours, theirs *Revision
@@ -79,19 +80,17 @@ func (l *Loader) resolveFollowed(ctx context.Context, src config.Source) (*Revis
 	f := &followed{release: release, main: max(slices.IndexFunc(parts, func(p follow.Part) bool { return p.Directory == nil }), 0)}
 	for _, part := range parts {
 		content, err := origins.resolve(ctx, part.Origin, true)
-		var resolvedPart followedPart
 		if err == nil {
-			resolvedPart, err = newFollowedPart(content, part, src, own.settings)
+			err = f.add(content, part, src.ReleaseName, own.settings)
 		}
 		if err != nil {
 			return nil, follow.About(release, err)
 		}
-		f.parts = append(f.parts, resolvedPart)
 	}
 	return f.revision(), nil
 }
 
-func newFollowedPart(content *Revision, part follow.Part, src config.Source, own settings) (followedPart, error) {
+func (f *followed) add(content *Revision, part follow.Part, releaseName string, own settings) error {
 	fetched, trimmed := content.resolved.content, *content.resolved.content
 	trimmed.Fetch = func(ctx context.Context, into archive.Folder) (fetch.Tree, error) {
 		tree, err := fetched.Fetch(ctx, into)
@@ -111,16 +110,15 @@ func newFollowedPart(content *Revision, part follow.Part, src config.Source, own
 		Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
 	}
 	ours := theirs
-	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(src.ReleaseName, part.ReleaseName), helm.MergeValues(part.Values, own.Values), own.Patches
+	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(releaseName, part.ReleaseName), helm.MergeValues(part.Values, own.Values), own.Patches
 	// A config that sets the default namespace looks the same as one that sets none.
 	if own.ReleaseNamespace != defaultReleaseNamespace {
 		ours.ReleaseNamespace = own.ReleaseNamespace
 	}
-	result := followedPart{Options: part.Options, base: &base}
-	var errOurs, errTheirs error
-	result.ours, errOurs = base.with(ours)
-	result.theirs, errTheirs = base.with(theirs)
-	return result, cmp.Or(errOurs, errTheirs)
+	asOurs, errOurs := base.with(ours)
+	asTheirs, errTheirs := base.with(theirs)
+	f.parts = append(f.parts, followedPart{Part: part, ours: asOurs, theirs: asTheirs, base: &base})
+	return cmp.Or(errOurs, errTheirs)
 }
 
 // with returns the same content under other settings.
@@ -148,4 +146,42 @@ func (f *followed) revision() *Revision {
 		Version: main.Version, Locator: main.Locator, ID: strings.Join(ids, ","),
 		Inputs: cache.Digest(fmt.Appendf(nil, "%q", inputs)), followed: f,
 	}
+}
+
+// renderFollowed renders each part. Where two ship a CRD the later wins, as in Argo CD.
+func (l *Loader) renderFollowed(ctx context.Context, f *followed, kubeVersion string) (*Bundle, error) {
+	var (
+		whole  Bundle
+		noCRDs error
+		byName = map[string]CRD{}
+	)
+	for i, part := range f.parts {
+		bundle, err := l.Render(ctx, part.ours, cmp.Or(part.KubeVersion, kubeVersion))
+		switch err = cmp.Or(err, part.CheckSupported()); {
+		case errors.Is(err, ErrNoCRDs):
+			if noCRDs == nil || i == f.main {
+				noCRDs = err
+			}
+			continue
+		case err != nil:
+			return nil, follow.About(f.release, err)
+		case i == f.main:
+			whole.Version = bundle.Version
+		}
+		whole.Skipped += bundle.Skipped
+		whole.Duplicates, whole.Static = append(whole.Duplicates, bundle.Duplicates...), append(whole.Static, bundle.Static...)
+		for _, crd := range bundle.CRDs {
+			byName[crd.Name] = crd
+		}
+	}
+	if len(byName) == 0 {
+		return nil, follow.About(f.release, noCRDs)
+	}
+	whole.Version = cmp.Or(whole.Version, f.parts[f.main].ours.Version)
+	whole.CRDs = slices.SortedFunc(maps.Values(byName), func(a, b CRD) int { return cmp.Compare(a.Name, b.Name) })
+	l.noteNeighbourWrites(ctx, f, whole.CRDs, kubeVersion)
+	if err := ctx.Err(); err != nil {
+		return nil, follow.About(f.release, err)
+	}
+	return &whole, nil
 }

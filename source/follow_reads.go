@@ -48,28 +48,23 @@ func (l *Loader) Reads(ctx context.Context, src config.Source) (reads []Read, co
 	for _, kind := range follow.Sources(src.Follow.Artifact) {
 		watched(kind, "")
 	}
-	named, complete := l.namedByReleases(ctx, src)
-	for _, ref := range named {
-		byName(ref)
-	}
-	return reads, complete
-}
-
-func (l *Loader) namedByReleases(ctx context.Context, src config.Source) (named []follow.Ref, complete bool) {
 	reader, err := l.followReader(src.Follow)
 	if err != nil {
-		return nil, false
+		return reads, false
 	}
-	releases := []follow.Ref{follow.RefOf(src.Follow)}
-	if IsGlob(src) {
+	releases := []follow.Ref{release}
+	if release.IsGlob() {
 		releases, _, err = l.matches(ctx, src, nil)
 	}
 	complete = err == nil
 	for _, release := range releases {
-		more, err := reader.Named(ctx, release, src.Auth == nil)
-		named, complete = append(named, more...), complete && err == nil
+		named, err := reader.Named(ctx, release, src.Auth == nil)
+		for _, ref := range named {
+			byName(ref)
+		}
+		complete = complete && err == nil
 	}
-	return named, complete
+	return reads, complete
 }
 
 type traceKey struct{}

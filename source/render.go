@@ -11,6 +11,7 @@ import (
 
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/render"
+	"github.com/crdsync/crdsync/source/internal/verify"
 )
 
 // outcome is the cache's record of a render.
@@ -40,8 +41,7 @@ func (l *Loader) Render(ctx context.Context, rev *Revision, kubeVersion string) 
 	if !l.cache.Load(key, &out) || !l.isIntact(out.Result.CRDs) {
 		defer l.cache.Trim()
 		var err error
-		out, err = l.render(ctx, rev.resolved, kubeVersion)
-		if err == nil {
+		if out, err = l.render(ctx, rev.resolved, kubeVersion); err == nil {
 			err = l.cache.Store(key, out)
 		}
 		if err != nil {
@@ -90,8 +90,10 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 	if err != nil {
 		return outcome{}, err
 	}
+	n := needs{env: rev.env, dir: work.Dir, budget: budget, wait: l.downloadWait, started: map[render.Need]*download{}}
+	n.env.Keys = verify.Keys{} // The keys are for the source itself, and do not sign its dependencies.
 	s := rev.settings
-	result, err := l.newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
+	result, err := n.run(ctx, render.Request{
 		Root: tree.Root, Path: tree.Path, Packaged: tree.Packaged, Form: s.Form, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
 		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
 		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues,

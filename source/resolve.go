@@ -56,9 +56,22 @@ func (l *Loader) Resolve(ctx context.Context, src config.Source) (*Revision, err
 
 func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 	defer l.cache.Trim()
-	env, err := l.envOf(t)
+	host, err := t.locator.url()
 	if err != nil {
 		return nil, err
+	}
+	keys, err := verify.Load(t.verify)
+	if err != nil {
+		return nil, err
+	}
+	env := fetch.Env{
+		Cache:       l.cache,
+		Limits:      l.opts.Limits,
+		UserAgent:   strings.TrimSuffix("crdsync/"+l.opts.ToolVersion, "/"),
+		Credentials: t.credentials.GivenFor(host),
+		Redactor:    new(credentials.Redactor),
+		Keys:        keys,
+		Insecure:    t.insecure,
 	}
 	path := fetch.Clean(t.locator.path())
 	if path == "." {
@@ -84,21 +97,4 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 		Inputs:   cache.Digest(inputs),
 		resolved: &resolved{content, env, t.settings},
 	}, nil
-}
-
-func (l *Loader) envOf(t target) (fetch.Env, error) {
-	host, err := t.locator.url()
-	if err != nil {
-		return fetch.Env{}, err
-	}
-	keys, err := verify.Load(t.verify)
-	return fetch.Env{
-		Cache:       l.cache,
-		Limits:      l.opts.Limits,
-		UserAgent:   strings.TrimSuffix("crdsync/"+l.opts.ToolVersion, "/"),
-		Credentials: t.credentials.GivenFor(host),
-		Redactor:    new(credentials.Redactor),
-		Keys:        keys,
-		Insecure:    t.insecure,
-	}, err
 }

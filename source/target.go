@@ -8,10 +8,12 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/follow"
 	"github.com/crdsync/crdsync/source/internal/git"
 	"github.com/crdsync/crdsync/source/internal/helmrepo"
 	"github.com/crdsync/crdsync/source/internal/httpfile"
@@ -65,25 +67,46 @@ type settings struct {
 
 // targetOf reads a source's credentials and values files.
 func (l *Loader) targetOf(ctx context.Context, src config.Source) (target, error) {
-	t := target{
-		locator:  locator{git: src.Git, oci: src.OCI, helm: src.Helm, http: src.HTTP, local: src.Local},
-		insecure: src.Insecure,
-		verify:   src.Verify,
-		settings: settings{
-			ReleaseName: src.Release(), ReleaseNamespace: cmp.Or(src.ReleaseNamespace, defaultReleaseNamespace),
-			Include: src.Include, Exclude: src.Exclude, Patches: src.Patches, RemoteBases: src.RemoteBases,
-		},
-	}
-	var err error
-	if t.credentials, err = l.readAuth(ctx, src.Auth); err != nil {
-		return target{}, err
-	}
-	values, err := ReadValuesFiles(src.ValuesFiles...)
+	login, err := l.readAuth(ctx, src.Auth)
 	if err != nil {
 		return target{}, err
 	}
-	t.settings.Values = helm.MergeValues(values, src.Values)
-	return t, nil
+	values, err := ReadValuesFiles(src.ValuesFiles...)
+	return target{
+		locator:     locator{git: src.Git, oci: src.OCI, helm: src.Helm, http: src.HTTP, local: src.Local},
+		credentials: login,
+		insecure:    src.Insecure,
+		verify:      src.Verify,
+		settings: settings{
+			ReleaseName: src.Release(), ReleaseNamespace: cmp.Or(src.ReleaseNamespace, defaultReleaseNamespace),
+			Values:  helm.MergeValues(values, src.Values),
+			Include: src.Include, Exclude: src.Exclude, Patches: src.Patches, RemoteBases: src.RemoteBases,
+		},
+	}, err
+}
+
+// readAuth reads the credentials anew, so that a rotated one is picked up.
+func (l *Loader) readAuth(ctx context.Context, auth *config.Auth) (credentials.Credentials, error) {
+	switch {
+	case auth == nil:
+		return credentials.Credentials{}, nil
+	case auth.Dir != "":
+		return credentials.FromDir(auth.Dir)
+	case l.opts.Cluster == nil:
+		return credentials.Credentials{}, fmt.Errorf("reading %s needs a cluster; give a kubeconfig, or use auth.dir", l.secretOf(auth))
+	}
+	data, _, err := follow.Reader{Objects: l.opts.Cluster}.Data(ctx, l.secretOf(auth))
+	if err != nil {
+		return credentials.Credentials{}, err
+	}
+	return credentials.FromData(l.secretOf(auth).String(), data)
+}
+
+func (l *Loader) secretOf(auth *config.Auth) follow.Ref {
+	if namespace, name, qualified := strings.Cut(auth.Secret, "/"); qualified {
+		return follow.Ref{Kind: follow.Secret, Namespace: namespace, Name: name}
+	}
+	return follow.Ref{Kind: follow.Secret, Namespace: l.opts.Namespace, Name: auth.Secret}
 }
 
 // ReadValuesFiles merges Helm values files, a later one over an earlier.
@@ -92,7 +115,7 @@ func ReadValuesFiles(paths ...string) (config.Values, error) {
 	for _, path := range paths {
 		values, err := readValuesFile(path)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("valuesFiles: %w", err)
 		}
 		merged = helm.MergeValues(merged, values)
 	}
@@ -102,19 +125,19 @@ func ReadValuesFiles(paths ...string) (config.Values, error) {
 func readValuesFile(path string) (map[string]any, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("valuesFiles: %w", err)
+		return nil, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, int64(maxValuesFile)+1))
 	if err != nil {
-		return nil, fmt.Errorf("valuesFiles: %w", err)
+		return nil, err
 	}
 	if len(data) > int(maxValuesFile) {
-		return nil, fmt.Errorf("valuesFiles: %s is larger than %s; keep only the values that affect CRDs", path, maxValuesFile)
+		return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", path, maxValuesFile)
 	}
-	values, err := render.ReadValues(data)
+	values, err := helm.ParseValues(data)
 	if err != nil {
-		return nil, fmt.Errorf("valuesFiles: %s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return values, nil
 }
@@ -155,8 +178,6 @@ func (c locator) resolve(ctx context.Context, env fetch.Env) (*fetch.Revision, e
 		return nil, errors.New("verify.gitKeys verifies only what is fetched from Git; remove it")
 	case (env.Keys.Helm != nil || env.Keys.Cosign != nil) && !isChart:
 		return nil, errors.New("verify.cosignKey and verify.helmKeyring verify only what is fetched from a registry or a chart repository; remove them")
-	}
-	switch {
 	case c.git != nil:
 		return git.Resolve(ctx, env, *c.git, c.pin)
 	case c.oci != nil:

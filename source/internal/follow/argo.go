@@ -10,6 +10,7 @@ import (
 	"path"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -173,31 +174,27 @@ func (r Reader) overridden(ctx context.Context, origin Origin, app application, 
 	if err != nil || len(files) == 0 {
 		return source, err
 	}
-	merged, err := json.Marshal(written)
 	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + app.Metadata.Name + ".yaml"} {
-		for _, file := range files {
-			if err == nil && path.Base(file.Name) == name {
-				if merged, err = mergePatch(merged, file.Data); err != nil {
-					err = fmt.Errorf("%s: %w", file.Name, err)
-				}
+		if at := slices.IndexFunc(files, func(file File) bool { return path.Base(file.Name) == name }); at >= 0 {
+			if written, err = mergePatch(written, files[at].Data); err != nil {
+				return source, fmt.Errorf("%s: %w", files[at].Name, err)
 			}
 		}
 	}
 	var changed appSource
-	if err == nil {
-		err = decode(json.RawMessage(merged), &changed)
-	}
+	err = decode(written, &changed)
 	changed.appLocator = source.appLocator
 	return changed, err
 }
 
-func mergePatch(original, patchFile []byte) ([]byte, error) {
-	fields, err := helm.ParseValues(patchFile)
+func mergePatch(fields any, patchFile []byte) (json.RawMessage, error) {
+	changes, err := helm.ParseValues(patchFile)
 	if err != nil {
 		return nil, err
 	}
-	patch, err := json.Marshal(fields)
-	if err != nil {
+	original, errOriginal := json.Marshal(fields)
+	patch, errPatch := json.Marshal(changes)
+	if err := cmp.Or(errOriginal, errPatch); err != nil {
 		return nil, err
 	}
 	return jsonpatch.MergePatch(original, patch)

@@ -66,11 +66,11 @@ func (v appValues) merge(ctx context.Context) (map[string]any, error) {
 	}
 	for _, p := range settings.FileParameters {
 		found, err := v.find(ctx, p.Path)
-		if err == nil && (len(found) != 1 || strvals.ParseLiteralInto(p.Name+"="+string(found[0].Data), merged) != nil) {
-			err = fmt.Errorf("helm.fileParameters: %s cannot be set from %s; check that the file exists", p.Name, p.Path)
-		}
 		if err != nil {
 			return nil, err
+		}
+		if len(found) != 1 || strvals.ParseLiteralInto(p.Name+"="+string(found[0].Data), merged) != nil {
+			return nil, fmt.Errorf("helm.fileParameters: %s cannot be set from %s; check that the file exists", p.Name, p.Path)
 		}
 	}
 	return merged, nil
@@ -89,10 +89,8 @@ func escapeCommas(value string) string {
 // valueFiles returns each file once. A file that is named exactly keeps that place
 // in the order, even if a glob matches it too.
 func (v appValues) valueFiles(ctx context.Context) ([]File, error) {
-	var (
-		all         []File
-		named, seen = map[string]bool{}, map[string]bool{}
-	)
+	var all []File
+	named, seen := map[string]bool{}, map[string]bool{}
 	for _, name := range v.source.Helm.ValueFiles {
 		refSource, inner := v.locate(name)
 		named[refSource+":"+inner] = true

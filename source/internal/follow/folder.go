@@ -37,7 +37,7 @@ type Folders struct {
 
 // Folder stands in for a cluster.
 type Folder struct {
-	digest   [sha256.Size]byte
+	digest   string
 	objects  map[Ref]*manifest
 	overlays overlays
 }
@@ -60,7 +60,7 @@ func (f *Folders) Open(location string, limits config.Limits) (*Folder, error) {
 	for _, file := range files {
 		fmt.Fprintf(hash, "%q %d %s", file.Name, len(file.Data), file.Data)
 	}
-	digest := [sha256.Size]byte(hash.Sum(nil))
+	digest := string(hash.Sum(nil))
 	if last := f.last[location]; last != nil && last.digest == digest {
 		return last, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/config"
@@ -45,11 +46,7 @@ type Part struct {
 	// ValuesFiles are in the source, and take the place of the chart's values.yaml.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool
-	Options
-}
 
-// Options say how the neighbour renders a part, where that differs from a plain render.
-type Options struct {
 	// KubeVersion, if set, takes the place of the cluster's.
 	KubeVersion string
 	// Form says whether the neighbour reads a folder as a chart, a kustomization or manifests.
@@ -64,11 +61,11 @@ type Options struct {
 
 // CheckSupported fails if crdsync may render the part's CRDs differently from the
 // neighbour. That matters only for a part that ships CRDs.
-func (o Options) CheckSupported() error {
-	if o.UnsupportedSetting == "" {
+func (p Part) CheckSupported() error {
+	if p.UnsupportedSetting == "" {
 		return nil
 	}
-	return unfollowable("its %s may change the CRDs; %s, with values and patches of its own", o.UnsupportedSetting, ownLocator)
+	return unfollowable("its %s may change the CRDs; %s, with values and patches of its own", p.UnsupportedSetting, ownLocator)
 }
 
 // Origin is where content comes from. Exactly one of its locators is set.
@@ -108,9 +105,14 @@ type Reader struct {
 
 // Parts returns what a release deploys.
 func (r Reader) Parts(ctx context.Context, release Ref, selector string) ([]Part, error) {
-	object, err := r.selected(ctx, release, selector)
-	if err != nil {
+	object, err := r.get(ctx, release)
+	if errors.Is(err, errMissing) {
+		return nil, goneError{err}
+	} else if err != nil {
 		return nil, err
+	}
+	if wanted, err := labels.Parse(selector); err != nil || !wanted.Matches(labels.Set(object.GetLabels())) {
+		return nil, fmt.Errorf("%s does not match follow.selector; label it, or remove the selector", release)
 	}
 	var parts []Part
 	if release.Kind == Application {

@@ -12,7 +12,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -100,7 +99,7 @@ func (r Reader) Matches(ctx context.Context, glob Ref, selector string) ([]Ref, 
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case apierrors.IsForbidden(err):
-		return nil, forbidden(Ref{glob.Kind, glob.Scope(), ""}, "get, list, watch")
+		return nil, forbidden(Ref{glob.Kind, glob.Scope(), ""})
 	case err != nil:
 		return nil, fmt.Errorf("listing %s: %w", glob, err)
 	}
@@ -117,18 +116,18 @@ func (r Reader) Matches(ctx context.Context, glob Ref, selector string) ([]Ref, 
 	return matches, nil
 }
 
-func forbidden(ref Ref, verbs string) error {
-	resource, what, role, names := ref.Kind.Resource(), "reading "+ref.String(), "a ClusterRole", ""
+func forbidden(ref Ref) error {
+	resource, what, role, rights := ref.Kind.Resource(), "reading "+ref.String(), "a ClusterRole", "verbs: [get, list, watch]"
 	if ref.Name == "" {
 		what = "listing " + resource.String()
 	} else if resource.Group == "" {
-		names = fmt.Sprintf(" resourceNames: [%s],", ref.Name)
+		rights = fmt.Sprintf("resourceNames: [%s], verbs: [get]", ref.Name)
 	}
 	if ref.Namespace != "" {
 		role = "a Role in the namespace " + ref.Namespace
 	}
-	return fmt.Errorf("%s is forbidden; add this rule to %s: {apiGroups: [%q], resources: [%s],%s verbs: [%s]}",
-		what, role, resource.Group, resource.Resource, names, verbs)
+	return fmt.Errorf("%s is forbidden; add this rule to %s: {apiGroups: [%q], resources: [%s], %s}",
+		what, role, resource.Group, resource.Resource, rights)
 }
 
 var errMissing = errors.New("does not exist")
@@ -142,25 +141,10 @@ func (r Reader) get(ctx context.Context, ref Ref) (*unstructured.Unstructured, e
 		return nil, fmt.Errorf("%s %w under follow.path; add it, or correct its name and namespace", ref, errMissing)
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("%s %w; create it, or correct the name", ref, errMissing)
-	case apierrors.IsForbidden(err) && ref.Kind.Resource().Group == "":
-		return nil, forbidden(ref, "get")
 	case apierrors.IsForbidden(err):
-		return nil, forbidden(ref, "get, list, watch")
+		return nil, forbidden(ref)
 	}
 	return nil, fmt.Errorf("reading %s: %w", ref, err)
-}
-
-func (r Reader) selected(ctx context.Context, release Ref, selector string) (*unstructured.Unstructured, error) {
-	object, err := r.get(ctx, release)
-	if errors.Is(err, errMissing) {
-		return nil, goneError{err}
-	} else if err != nil {
-		return nil, err
-	}
-	if wanted, err := labels.Parse(selector); err != nil || !wanted.Matches(labels.Set(object.GetLabels())) {
-		return nil, fmt.Errorf("%s does not match follow.selector; label it, or remove the selector", release)
-	}
-	return object, nil
 }
 
 func (r Reader) read(ctx context.Context, ref Ref, into any) error {
