@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/source"
 )
 
@@ -47,19 +48,20 @@ func savedRepositories() []repository {
 
 // findRepository looks for a chart that gives the release's own CRDs, since Helm
 // does not record where a chart came from, and a name says little. It returns that chart's CRDs.
-func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelease, repositories []repository) []source.CRD {
-	if len(release.crds) == 0 && !release.hasSubcharts {
+func (s *survey) findRepository(ctx context.Context, e *entry, release *helmRelease) []source.CRD {
+	chart := release.Chart.Metadata
+	if len(release.crds) == 0 && len(chart.Dependencies) == 0 {
 		return nil
 	}
 	// Other values than switches may be secret, and are never printed.
-	tries := slices.CompactFunc([]config.Values{nil, switches(release.values, aboutCRDs), switches(release.values, nil)},
+	tries := slices.CompactFunc([]config.Values{nil, switches(release.Config, aboutCRDs), switches(release.Config, nil)},
 		func(a, b config.Values) bool { return reflect.DeepEqual(a, b) })
-	for _, saved := range repositories {
-		if saved.charts != nil && !slices.Contains(saved.charts, release.chart) {
+	for _, saved := range s.repositories {
+		if saved.charts != nil && !slices.Contains(saved.charts, chart.Name) {
 			continue
 		}
 		src := e.source
-		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: release.chart, Version: release.version}, release.values
+		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: chart.Name, Version: chart.Version}, release.Config
 		installed, err := s.render(ctx, src)
 		if errors.Is(err, source.ErrNoCRDs) && len(release.crds) == 0 {
 			return nil
@@ -77,7 +79,7 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelea
 		e.obstacle = "Its CRDs depend on values that may be secret. Add them, as helm get values prints them."
 		return installed.CRDs
 	}
-	e.source.Values = switches(release.values, aboutCRDs)
+	e.source.Values = switches(release.Config, aboutCRDs)
 	e.obstacle = "Helm does not record a chart's repository, and none of helm repo list has this chart with these CRDs. Fill in url."
 	if len(release.crds) == 0 {
 		e.obstacle = "Its subcharts may ship CRDs. Helm records neither them nor the chart's repository. Fill in url, and see what crdsync render finds."
@@ -85,7 +87,7 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release helmRelea
 	return nil
 }
 
-func (s *survey) isInstalled(bundle *source.Bundle, release helmRelease) bool {
+func (s *survey) isInstalled(bundle *source.Bundle, release *helmRelease) bool {
 	missing := maps.Clone(release.crds)
 	for _, crd := range bundle.CRDs {
 		if stored, ok := missing[crd.Name]; ok && !s.hasContent(crd, stored) || !ok && s.live[crd.Name] == nil {
@@ -98,17 +100,18 @@ func (s *survey) isInstalled(bundle *source.Bundle, release helmRelease) bool {
 
 func (s *survey) sameCRDs(a, b *source.Bundle) bool {
 	return slices.EqualFunc(a.CRDs, b.CRDs, func(x, y source.CRD) bool {
-		if x.Digest == y.Digest {
-			return true
-		}
-		data, err := s.loader.Open(y.Digest)
-		return err == nil && s.hasContent(x, data)
+		return x.Digest == y.Digest || s.hasContent(x, s.contentOf(y))
 	})
 }
 
-func (s *survey) hasContent(crd source.CRD, content []byte) bool {
-	data, err := s.loader.Open(crd.Digest)
-	return err == nil && sameCRD(data, content)
+// hasContent ignores a conversion webhook's certificate, which a chart may make anew each time.
+func (s *survey) hasContent(crd source.CRD, other content) bool {
+	same, err := sameSpec(s.contentOf(crd), other, func(crd *crdspec.CRD) {
+		if crdspec.HasWebhook(crd) && crd.Spec.Conversion.Webhook != nil && crd.Spec.Conversion.Webhook.ClientConfig != nil {
+			crd.Spec.Conversion.Webhook.ClientConfig.CABundle = nil
+		}
+	})
+	return same && err == nil
 }
 
 var aboutCRDs = regexp.MustCompile(`(?i)crd|customresource`)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -29,11 +30,8 @@ const releasesAtOnce = 8
 
 // entry is a release, and the source for it.
 type entry struct {
-	// about names the release.
-	about           string
-	namespace, name string
-	source          config.Source
-	installer       installer
+	release marks.Claim
+	source  config.Source
 	// crds are those that it ships.
 	crds []string
 	// doubts say, by name, why a live CRD cannot be shown to be the release's.
@@ -46,11 +44,12 @@ type entry struct {
 
 // survey is what a cluster runs.
 type survey struct {
-	cfg         *config.Config
-	loader      *source.Loader
-	reader      *kube.Reader
-	kubeVersion string
-	live        map[string]metav1.Object
+	cfg          *config.Config
+	loader       *source.Loader
+	reader       *kube.Reader
+	kubeVersion  string
+	live         map[string]metav1.Object
+	repositories []repository
 	// fluxReleases holds the HelmRelease of each Helm release that Flux made, both as NAMESPACE/NAME.
 	fluxReleases map[string]string
 
@@ -67,8 +66,9 @@ func Write(ctx context.Context, out io.Writer, restConfig *rest.Config, loader *
 	}
 	var group errgroup.Group
 	group.SetLimit(releasesAtOnce)
-	examine := func(e *entry, work func(context.Context, *entry)) {
-		s.entries, e.doubts = append(s.entries, e), map[string]string{}
+	examine := func(release marks.Claim, src config.Source, work func(context.Context, *entry)) {
+		e := &entry{release: release, source: src, doubts: map[string]string{}}
+		s.entries = append(s.entries, e)
 		group.Go(func() error {
 			limited, cancel := context.WithTimeout(ctx, cfg.Timeout)
 			defer cancel()
@@ -76,12 +76,22 @@ func Write(ctx context.Context, out io.Writer, restConfig *rest.Config, loader *
 			return nil
 		})
 	}
-	for _, e := range s.followable(ctx) {
-		examine(e, s.examineFollowed)
+	flux, argo := cfg.NewSource(), cfg.NewSource()
+	flux.Name, flux.Follow = "flux", &config.Follow{HelmRelease: "*/*"}
+	argo.Name, argo.Follow = "argo", &config.Follow{Application: "*/*"}
+	for _, member := range loader.Expand(ctx, []config.Source{flux, argo}) {
+		switch {
+		case member.Err != nil:
+			s.gaps = append(s.gaps, member.Err.Error())
+		case member.Follow.HelmRelease != "":
+			examine(marks.Claim{Kind: marks.ByFluxHelmRelease, Name: member.Follow.HelmRelease}, member.Source, s.examineFollowed)
+		default:
+			examine(marks.Claim{Kind: marks.ByArgoApplication, Name: member.Follow.Application}, member.Source, s.examineFollowed)
+		}
 	}
-	repositories := savedRepositories()
 	for _, release := range s.helmReleases(ctx) {
-		examine(s.entryOf(release), func(ctx context.Context, e *entry) { s.examineStored(ctx, e, release, repositories) })
+		claim := marks.Claim{Kind: marks.ByHelmRelease, Name: release.Namespace + "/" + release.Name}
+		examine(claim, cfg.NewSource(), func(ctx context.Context, e *entry) { s.examineStored(ctx, e, release) })
 	}
 	if err := errors.Join(group.Wait(), context.Cause(ctx)); err != nil {
 		return err
@@ -112,40 +122,8 @@ func (s *survey) look(ctx context.Context, restConfig *rest.Config) error {
 	for _, crd := range crds.Items {
 		s.live[crd.Name] = &crd
 	}
-	s.fluxReleases = s.releasesOfFlux(ctx)
+	s.fluxReleases, s.repositories = s.releasesOfFlux(ctx), savedRepositories()
 	return nil
-}
-
-func (s *survey) followable(ctx context.Context) (entries []*entry) {
-	flux, argo := s.cfg.NewSource(), s.cfg.NewSource()
-	flux.Name, flux.Follow = "flux", &config.Follow{HelmRelease: "*/*"}
-	argo.Name, argo.Follow = "argo", &config.Follow{Application: "*/*"}
-	for _, member := range s.loader.Expand(ctx, []config.Source{flux, argo}) {
-		if member.Err != nil {
-			s.gaps = append(s.gaps, member.Err.Error())
-			continue
-		}
-		release := marks.Claim{Kind: marks.ByFluxHelmRelease, Name: member.Follow.HelmRelease}
-		if release.Name == "" {
-			release = marks.Claim{Kind: marks.ByArgoApplication, Name: member.Follow.Application}
-		}
-		namespace, name, _ := strings.Cut(release.Name, "/")
-		entries = append(entries, &entry{about: release.String(), namespace: namespace, name: name, source: member.Source, installer: s.installerOf(release)})
-	}
-	return entries
-}
-
-func (s *survey) installerOf(release marks.Claim) installer {
-	claims := []marks.Claim{release}
-	if release.Kind == marks.ByArgoApplication {
-		return installer{tool: "argocd", claims: append(claims, marks.Claim{Kind: release.Kind, Name: path.Base(release.Name)})}
-	}
-	for helmRelease, madeBy := range s.fluxReleases {
-		if madeBy == release.Name {
-			claims = append(claims, marks.Claim{Kind: marks.ByHelmRelease, Name: helmRelease})
-		}
-	}
-	return installer{tool: "helm", claims: claims}
 }
 
 func (s *survey) examineFollowed(ctx context.Context, e *entry) {
@@ -162,18 +140,21 @@ func (s *survey) examineFollowed(ctx context.Context, e *entry) {
 }
 
 // examineStored goes by the CRDs that Helm has stored, and by the chart for those of subcharts.
-func (s *survey) examineStored(ctx context.Context, e *entry, release helmRelease, repositories []repository) {
-	for name, data := range release.crds {
-		s.weigh(ctx, e, shippedCopy{name: name, content: func() ([]byte, error) { return data, nil }})
+func (s *survey) examineStored(ctx context.Context, e *entry, release *helmRelease) {
+	e.source.Name, e.source.ReleaseName, e.source.ReleaseNamespace = release.Name, release.Name, release.Namespace
+	e.source.Helm = &config.Helm{Chart: release.Chart.Metadata.Name, Version: release.Chart.Metadata.Version}
+	e.crds = slices.Sorted(maps.Keys(release.crds))
+	for name, stored := range release.crds {
+		s.weigh(ctx, e, shippedCopy{name: name, content: stored})
 	}
-	for _, crd := range s.findRepository(ctx, e, release, repositories) {
+	for _, crd := range s.findRepository(ctx, e, release) {
 		if release.crds[crd.Name] == nil {
 			s.weigh(ctx, e, shippedCopy{name: crd.Name, content: s.contentOf(crd)})
 		}
 	}
 }
 
-func (s *survey) contentOf(crd source.CRD) func() ([]byte, error) {
+func (s *survey) contentOf(crd source.CRD) content {
 	return func() ([]byte, error) { return s.loader.Open(crd.Digest) }
 }
 
@@ -206,9 +187,9 @@ func (s *survey) assignNames() {
 	listed := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool { return !e.isListed() })
 	taken := sets.New[string]()
 	for _, e := range listed {
-		name := e.name
-		if slices.ContainsFunc(listed, func(other *entry) bool { return other.name == e.name && other.namespace != e.namespace }) {
-			name = e.namespace + "-" + e.name
+		name := path.Base(e.release.Name)
+		if slices.ContainsFunc(listed, func(o *entry) bool { return path.Base(o.release.Name) == name && o.release.Name != e.release.Name }) {
+			name = e.release.Name
 		}
 		name = strings.Trim(notInLabel.ReplaceAllString(name[:min(len(name), room)], "-"), "-")
 		e.source.Name = name

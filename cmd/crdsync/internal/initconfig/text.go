@@ -22,7 +22,7 @@ func (s *survey) text() string {
 	shipped, without := sets.New[string](), []string{}
 	for _, e := range s.entries {
 		if !e.isListed() {
-			without = append(without, e.about)
+			without = append(without, e.release.String())
 			continue
 		}
 		shipped.Insert(e.crds...)
@@ -69,7 +69,7 @@ func (e *entry) text() string {
 		fields += field("exclude", src.Exclude)
 	}
 	item := "- " + strings.TrimPrefix(indented(fields), "  ")
-	heading := e.about
+	heading := e.release.String()
 	if len(e.crds) > 0 {
 		heading += ", " + prose.Count(len(e.crds), "CRD")
 	}
