@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -37,13 +38,11 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
 		if err != nil {
 			return err
 		}
-		if err := printReport(cmd, output, result, (*printer.Printer).Plan); err != nil {
-			return err
+		err = cmp.Or(printReport(cmd, output, result, (*printer.Printer).Plan), exitFor(result))
+		if err == nil && *detailed && slices.ContainsFunc(result.Sources, report.Source.HasChanges) {
+			return exitChanges
 		}
-		if err := exitFor(result); err != nil || !*detailed || !slices.ContainsFunc(result.Sources, report.Source.HasChanges) {
-			return err
-		}
-		return exitChanges
+		return err
 	}
 	return cmd
 }

@@ -62,7 +62,11 @@ func newRootCommand() *cobra.Command {
 		newSchemaCommand(),
 		newVersionCommand(),
 	)
-	addCompletionExamples(root)
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // Cobra has just added it.
+	completion.Short = "Print the completion script for a shell"
+	completion.Example = `  source <(crdsync completion bash)
+  crdsync completion zsh > "${fpath[1]}/_crdsync"`
 	return root
 }
 

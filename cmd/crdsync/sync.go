@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -37,10 +38,7 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 		if err != nil {
 			return err
 		}
-		if err := printReport(cmd, output, result, (*printer.Printer).Sync); err != nil {
-			return err
-		}
-		return exitFor(result)
+		return cmp.Or(printReport(cmd, output, result, (*printer.Printer).Sync), exitFor(result))
 	}
 	return cmd
 }
@@ -57,7 +55,15 @@ func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []str
 	}
 	progress := printer.NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
-	syncer, err := g.syncer(cfg, sync.Options{
+	restConfig, errConnect := g.connect()
+	loader, errLoader := g.loader(cfg)
+	if err := cmp.Or(errConnect, errLoader); err != nil {
+		return report.Report{Error: err.Error()}, nil
+	}
+	syncer, err := sync.New(restConfig, sync.Options{
+		Loader:       loader,
+		Namespace:    cfg.Namespace,
+		ToolVersion:  build.Version(),
 		Progress:     progress.Update,
 		DerivedNames: len(args) == 1 && !cmd.Flags().Changed("name"),
 	})
@@ -65,19 +71,6 @@ func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []str
 		return report.Report{Error: err.Error()}, nil
 	}
 	return do(syncer, cmd.Context(), cfg.Sources, selected.names...), nil
-}
-
-// syncer completes opts from the config and the flags.
-func (g *globalFlags) syncer(cfg *config.Config, opts sync.Options) (*sync.Syncer, error) {
-	restConfig, err := g.connect()
-	if err != nil {
-		return nil, err
-	}
-	if opts.Loader, err = g.loader(cfg); err != nil {
-		return nil, err
-	}
-	opts.Namespace, opts.ToolVersion = cfg.Namespace, build.Version()
-	return sync.New(restConfig, opts)
 }
 
 func exitFor(result report.Report) error {

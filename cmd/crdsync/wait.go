@@ -98,12 +98,8 @@ func obstacleTo(inv *inventory.Inventory, version string) string {
 		return "a sync is Progressing"
 	case inv.Ready.ID == "":
 		return fmt.Sprintf("it is %s, and has never been Ready", state)
-	case !versionMatches(version, inv.Ready.Version):
+	case version != "" && !semtag.Same(version, inv.Ready.Version) && !semtag.InRange(inv.Ready.Version, version):
 		return fmt.Sprintf("it is %s, and the version last made Ready is %q", state, inv.Ready.Version)
 	}
 	return ""
-}
-
-func versionMatches(wanted, version string) bool {
-	return wanted == "" || semtag.Same(wanted, version) || semtag.InRange(version, wanted)
 }
