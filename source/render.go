@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -83,9 +82,6 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 	}
 	defer work.Remove()
 	outDir, budget := filepath.Join(work.Dir, "out"), archive.NewBudget(l.opts.Limits)
-	if err := os.Mkdir(outDir, 0o700); err != nil {
-		return outcome{}, err
-	}
 	tree, err := rev.content.Fetch(ctx, archive.Folder{Dir: filepath.Join(work.Dir, "source"), Budget: budget})
 	if err != nil {
 		return outcome{}, err

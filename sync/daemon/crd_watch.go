@@ -18,7 +18,7 @@ import (
 
 // crdWatch keeps the metadata of every CRD, and no schema.
 type crdWatch struct {
-	informer cache.SharedIndexInformer
+	cache.SharedIndexInformer
 }
 
 // newCRDWatch calls changed with a CRD's name, and the sources that it was and is marked for.
@@ -47,7 +47,7 @@ func newCRDWatch(restConfig *rest.Config, changed func(name string, owners ...st
 			}
 		},
 	})
-	return &crdWatch{informer: informer}, errors.Join(err, informer.SetTransform(dropLastApplied))
+	return &crdWatch{informer}, errors.Join(err, informer.SetTransform(dropLastApplied))
 }
 
 // mayBeDrift leaves out the status, and the annotation that a prune sets and,
@@ -69,7 +69,7 @@ func dropLastApplied(object any) (any, error) {
 }
 
 func (w *crdWatch) list() []*metav1.PartialObjectMetadata {
-	objects := w.informer.GetStore().List()
+	objects := w.GetStore().List()
 	crds := make([]*metav1.PartialObjectMetadata, len(objects))
 	for i, object := range objects {
 		crds[i] = object.(*metav1.PartialObjectMetadata)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -19,6 +20,8 @@ import (
 	"github.com/crdsync/crdsync/internal/build"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/controller"
+	"github.com/crdsync/crdsync/sync/internal/reconcile"
 )
 
 // Options configure Run.
@@ -78,9 +81,9 @@ func Run(ctx context.Context, opts Options) error {
 		group.Go(func() error { return s.serve(ctx) })
 	}
 	group.Go(func() error { d.config.run(ctx); return nil })
-	group.Go(func() error { d.crds.informer.RunWithContext(ctx); return nil })
+	group.Go(func() error { d.crds.RunWithContext(ctx); return nil })
 	group.Go(func() error {
-		if !cache.WaitForCacheSync(ctx.Done(), d.crds.informer.HasSynced) {
+		if !cache.WaitForCacheSync(ctx.Done(), d.crds.HasSynced) {
 			return nil
 		}
 		if d.LeaderElect {
@@ -111,9 +114,67 @@ func newDaemon(opts Options) (d *daemon, err error) {
 	d.crds, err = newCRDWatch(d.restConfig, func(name string, owners ...string) {
 		if t := d.term.Load(); t != nil {
 			t.controller.CRDChanged(name, owners...)
+			t.follower.watches.crdChanged(name)
 		}
 	})
 	d.metrics = newMetrics(d)
 	d.config.onBroken = d.announceBrokenConfig
 	return d, err
+}
+
+// term is the time for which this replica leads under one set of limits.
+type term struct {
+	controller *controller.Controller
+	follower   *follower
+	// started is true once the sources are known.
+	started atomic.Bool
+}
+
+// lead syncs until ctx is done. Most config changes reach the running
+// controller, but new limits need a new one.
+func (d *daemon) lead(ctx context.Context) error {
+	for ctx.Err() == nil {
+		cfg, _ := d.config.current()
+		if err := d.runTerm(ctx, cfg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runTerm returns when ctx is done or the limits change, and all work has stopped.
+func (d *daemon) runTerm(ctx context.Context, first *config.Config) error {
+	loader, err := d.NewLoader(first)
+	if err != nil {
+		return err
+	}
+	reconciler, err := reconcile.New(d.restConfig, reconcile.Options{Namespace: d.namespace, Loader: loader, ToolVersion: build.Version(), WatchedCRDs: d.crds.list})
+	if err != nil {
+		return err
+	}
+	t := &term{controller: controller.New(reconciler, controller.Options{Only: d.Only, OnProgress: d.announceProgress})}
+	t.follower = newFollower(d, reconciler.Poller, t.controller)
+	d.term.Store(t)
+	defer d.term.Store(nil)
+
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer t.follower.stop()
+	defer cancel()
+	hooks := controller.Hooks{BeforePoll: t.follower.trace, AfterPoll: d.metrics.observePoll, AfterSync: d.announceSync, Log: d.Log}
+	running.Go(func() { t.controller.Run(ctx, hooks) })
+	for cfg := first; cfg.Limits == first.Limits; cfg, _ = d.config.current() {
+		for _, gone := range t.controller.SetSources(ctx, t.follower.expand(ctx, cfg.Sources)) {
+			d.metrics.forget(gone)
+		}
+		t.started.Store(true)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-d.config.changed:
+		case <-t.follower.stale:
+		}
+	}
+	return nil
 }

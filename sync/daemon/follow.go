@@ -55,8 +55,7 @@ func newFollower(d *daemon, poller *target.Poller, c *controller.Controller) *fo
 		stale: make(chan struct{}, 1), pace: rate.NewLimiter(rate.Every(expansionPace), expansionBurst), read: map[string]sets.Set[objectKey]{},
 	}
 	f.watches = newFollowWatches(d, f.objectChanged, f.markStale)
-	f.timer = time.AfterFunc(time.Hour, f.markStale)
-	f.timer.Stop()
+	f.timer = time.AfterFunc(time.Hour, f.markStale) // Each expansion sets or stops it.
 	return f
 }
 

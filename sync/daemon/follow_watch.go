@@ -33,9 +33,8 @@ type followWatches struct {
 	// stale asks for the sources to be expanded and covered again.
 	stale func()
 
-	running    map[scope]context.CancelFunc
-	workers    gosync.WaitGroup
-	crdHandler cache.ResourceEventHandlerRegistration
+	running map[scope]context.CancelFunc
+	workers gosync.WaitGroup
 	// crds holds the names of the followed resources' CRDs.
 	crds gosync.Map
 }
@@ -73,9 +72,9 @@ func (w *followWatches) cover(ctx context.Context, sources []config.Source) {
 	}
 	wanted := map[scope]bool{}
 	for _, read := range reads {
-		w.watchCRD(read.Resource.String())
+		w.crds.Store(read.Resource.String(), true)
 		everywhere := slices.ContainsFunc(reads, func(r source.Read) bool { return r.Resource == read.Resource && r.Namespace == "" })
-		found, _, _ := w.daemon.crds.informer.GetStore().GetByKey(read.Resource.String()) // The store has no errors.
+		found, _, _ := w.daemon.crds.GetStore().GetByKey(read.Resource.String()) // The store has no errors.
 		if crd, exists := found.(*metav1.PartialObjectMetadata); exists && (read.Namespace == "" || !everywhere) {
 			wanted[scope{read.Resource, read.Namespace, fmt.Sprint(crd.UID, crd.Generation)}] = true
 		}
@@ -95,26 +94,14 @@ func (w *followWatches) cover(ctx context.Context, sources []config.Source) {
 	}
 }
 
-func (w *followWatches) watchCRD(name string) {
-	if w.crds.Store(name, true); w.crdHandler != nil {
-		return
+// crdChanged has the watches covered again if the CRD is that of a followed resource.
+func (w *followWatches) crdChanged(name string) {
+	if _, followed := w.crds.Load(name); followed {
+		w.stale()
 	}
-	notice := func(crd any) {
-		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(crd) // It fails only on what is not an object.
-		if _, followed := w.crds.Load(name); followed {
-			w.stale()
-		}
-	}
-	// It fails only once the daemon is stopping.
-	w.crdHandler, _ = w.daemon.crds.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: notice, DeleteFunc: notice, UpdateFunc: func(_, crd any) { notice(crd) },
-	})
 }
 
 func (w *followWatches) close() {
-	if w.crdHandler != nil {
-		_ = w.daemon.crds.informer.RemoveEventHandler(w.crdHandler) // It fails only on a handler of another informer.
-	}
 	for _, cancel := range w.running {
 		cancel()
 	}

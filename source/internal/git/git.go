@@ -7,15 +7,21 @@ package git
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/fetch"
+	"github.com/crdsync/crdsync/source/internal/verify"
 )
 
 var scpLike = regexp.MustCompile(`^(?:([\w.-]+)@)?([\w.-]+):(.+)$`)
@@ -76,4 +82,31 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Git, commit stri
 			return fetch.Find(ctx, into.Dir, locator.Path, into)
 		},
 	}, nil
+}
+
+// verify accepts a good signature on the commit, or on the tag that led to it.
+func (o objects) verify(keys openpgp.EntityList, at position, commit *object.Commit) error {
+	commitErr := verify.GitObject(keys, commit.EncodeWithoutSignature, commit.PGPSignature)
+	if commitErr == nil {
+		return nil
+	}
+	if at.object == at.commit {
+		return fmt.Errorf("verify.gitKeys demands a signature, and the commit %w", commitErr)
+	}
+	if tagErr := o.verifyTag(keys, at, commit); tagErr != nil {
+		return fmt.Errorf("verify.gitKeys demands a signature, and the tag %q %w, and its commit %w", at.tag, tagErr, commitErr)
+	}
+	return nil
+}
+
+func (o objects) verifyTag(keys openpgp.EntityList, at position, commit *object.Commit) error {
+	var tag object.Tag
+	if err := o.decode(plumbing.NewHash(at.object), &tag); err != nil {
+		return fmt.Errorf("cannot be read: %w", err)
+	}
+	// Without this check a server could offer any signed tag under a newer name, or beside another commit.
+	if tag.Name != at.tag || tag.Target != commit.Hash {
+		return errors.New("was made under another name or for another commit")
+	}
+	return verify.GitObject(keys, tag.EncodeWithoutSignature, tag.PGPSignature)
 }

@@ -114,19 +114,12 @@ func (c *childProcess) converse(ctx context.Context, req Request, timeUp func())
 		if err != nil || m.Need == nil {
 			return m, err
 		}
-		if dir, err := fetch(ctx, req, *m.Need); err != nil {
+		if dir, err := req.Fetch(ctx, *m.Need); err != nil {
 			next, fetchErr = reply{Error: err.Error()}, err
 		} else {
 			next = reply{Dir: dir}
 		}
 	}
-}
-
-func fetch(ctx context.Context, req Request, need Need) (string, error) {
-	if req.Fetch == nil {
-		return "", errors.New("nothing can be fetched for this source")
-	}
-	return req.Fetch(ctx, need)
 }
 
 var outOfMemory = regexp.MustCompile(`(?m)^fatal error: .*(out of memory|cannot allocate memory|stack overflow)`)

@@ -12,7 +12,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
 // DefaultKubeVersion is the version of Kubernetes that client-go is for.
@@ -112,10 +111,4 @@ type CRD struct {
 type Duplicate struct {
 	Name  string
 	Files []string
-}
-
-// ReadValues reads a values file as Helm does, however an editor saved it.
-// Its errors never quote a value.
-func ReadValues(data []byte) (map[string]any, error) {
-	return helm.ParseValues(data)
 }

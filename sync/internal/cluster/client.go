@@ -3,10 +3,14 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"time"
 
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -54,4 +58,38 @@ func New(config *rest.Config) (*Client, error) {
 		objectClient: &objectClient{objects: objects},
 		aggregated:   aggregatedCache{turn: make(chan struct{}, 1)},
 	}, nil
+}
+
+// The aggregated discovery document grows with the cluster. Fetching it for each
+// source would cost the square of their number, so it gets at most this share of the time.
+const aggregatedShare = 4
+
+type aggregatedCache struct {
+	// turn is a lock that a context can give up on.
+	turn          chan struct{}
+	asked, notYet time.Time
+	served        sets.Set[schema.GroupVersionResource]
+	ok            bool
+}
+
+// AggregatedSince is Aggregated as of since or later. Callers share an answer.
+func (c *Client) AggregatedSince(ctx context.Context, since time.Time) (sets.Set[schema.GroupVersionResource], bool, error) {
+	cache := &c.aggregated
+	select {
+	case cache.turn <- struct{}{}:
+		defer func() { <-cache.turn }()
+	case <-ctx.Done():
+		return nil, false, context.Cause(ctx)
+	}
+	if cache.asked.Before(since) {
+		time.Sleep(min(time.Until(cache.notYet), time.Second))
+		asked := time.Now()
+		served, ok, err := c.Aggregated(ctx)
+		if err != nil {
+			return nil, false, err
+		}
+		cache.asked, cache.notYet = asked, asked.Add(aggregatedShare*time.Since(asked))
+		cache.served, cache.ok = served, ok
+	}
+	return cache.served, cache.ok, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,9 +16,9 @@ type CRDs map[string]*Metadata
 type View struct {
 	client  *Client
 	watched func() []*Metadata
+	version atomic.Pointer[string]
 
 	mu       sync.Mutex
-	version  string
 	listed   CRDs
 	listedAt time.Time
 }
@@ -28,18 +29,15 @@ func NewView(client *Client, watched func() []*Metadata) *View {
 }
 
 // ServerVersion returns a version like v1.34.3.
-func (v *View) ServerVersion(ctx context.Context) (version string, err error) {
-	if v.watched == nil {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		if v.version != "" {
-			return v.version, nil
-		}
-		defer func() { v.version = version }()
+func (v *View) ServerVersion(ctx context.Context) (string, error) {
+	if known := v.version.Load(); known != nil && v.watched == nil {
+		return *known, nil
 	}
-	if version, err = v.client.ServerVersion(ctx); err != nil {
+	version, err := v.client.ServerVersion(ctx)
+	if err != nil {
 		return "", fmt.Errorf("reaching the cluster: %w; check the kubeconfig and its context", err)
 	}
+	v.version.Store(&version)
 	return version, nil
 }
 

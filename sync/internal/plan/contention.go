@@ -20,8 +20,7 @@ const (
 
 // Repairs remembers when each CRD was put back, so that crdsync does not fight another writer for ever.
 type Repairs struct {
-	mu    sync.Mutex
-	byCRD map[string]repairHistory
+	byCRD sync.Map // A CRD's name to its repairHistory. Only the CRD's owner changes that.
 }
 
 type repairHistory struct {
@@ -29,29 +28,24 @@ type repairHistory struct {
 	pausedUntil time.Time
 }
 
-// NewRepairs returns an empty history.
-func NewRepairs() *Repairs { return &Repairs{byCRD: map[string]repairHistory{}} }
+func (r *Repairs) of(crd string) repairHistory {
+	stored, _ := r.byCRD.Load(crd)
+	history, _ := stored.(repairHistory)
+	history.times = slices.DeleteFunc(slices.Clone(history.times), func(t time.Time) bool { return time.Since(t) > repairWindow })
+	return history
+}
 
 // Count notes that a CRD was just put back.
 func (r *Repairs) Count(crd string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	history := r.byCRD[crd]
-	history.times = append(history.times, time.Now())
-	r.byCRD[crd] = history
+	r.byCRD.Store(crd, repairHistory{times: append(r.of(crd).times, time.Now())})
 }
 
 // pause starts a pause if the CRD was repaired too often, and reports whether one is running.
 func (r *Repairs) pause(crd string, length time.Duration) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now, history := time.Now(), r.byCRD[crd]
-	history.times = slices.DeleteFunc(history.times, func(t time.Time) bool { return now.Sub(t) > repairWindow })
-	if len(history.times) >= maxRepairs {
-		history = repairHistory{pausedUntil: now.Add(length)}
+	if len(r.of(crd).times) >= maxRepairs {
+		r.byCRD.Store(crd, repairHistory{pausedUntil: time.Now().Add(length)})
 	}
-	r.byCRD[crd] = history
-	return now.Before(history.pausedUntil)
+	return time.Now().Before(r.of(crd).pausedUntil)
 }
 
 func contended(name string, live *crdspec.CRD, pause time.Duration) report.Finding {

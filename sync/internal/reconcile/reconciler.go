@@ -55,7 +55,7 @@ func New(restConfig *rest.Config, opts Options) (*Reconciler, error) {
 	if err != nil {
 		return nil, err
 	}
-	schemas, repairs, conversions := limit.NewSchemas(), plan.NewRepairs(), conversion.NewMonitor(client)
+	schemas, repairs, conversions := limit.NewSchemas(), new(plan.Repairs), conversion.NewMonitor(client)
 	return &Reconciler{
 		Poller:  &target.Poller{Loader: opts.Loader, Store: store, ToolVersion: opts.ToolVersion, CacheReady: opts.WatchedCRDs != nil},
 		planner: &plan.Planner{Client: client, Store: store, Schemas: schemas, Repairs: repairs, Conversions: conversions},
