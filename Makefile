@@ -67,8 +67,9 @@ bench: ## Measure against fluxcd/pkg/ssa and the last release, on a real API ser
 demo: build ## Show a Helm upgrade that fails, and succeeds after crdsync
 	@$(with-control-plane) go run ./test/demo bin/crdsync
 
-lint: ## Run golangci-lint, which includes go vet, on tests too
+lint: ## Run go vet and golangci-lint, on tests too
 	test/tools/install.sh $(TOOLS) golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+	go vet -tags tools ./...
 	$(TOOLS)/bin/golangci-lint run --build-tags tools ./...
 
 APIDIFF = v0.0.0-20260410095643-746e56fc9e2f

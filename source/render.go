@@ -70,7 +70,7 @@ func newBundle(rev *Revision, result render.Result) *Bundle {
 		bundle.CRDs = append(bundle.CRDs, CRD{Name: crd.Name, Digest: crd.Digest, File: crd.File, Names: crd.Names, UnknownFields: crd.UnknownFields})
 	}
 	for _, duplicate := range result.Duplicates {
-		bundle.Duplicates = append(bundle.Duplicates, Duplicate{duplicate.Name, duplicate.Files})
+		bundle.Duplicates = append(bundle.Duplicates, Duplicate(duplicate))
 	}
 	return bundle
 }

@@ -10,8 +10,10 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/kube"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/controller"
 	"github.com/crdsync/crdsync/sync/internal/target"
@@ -54,7 +56,8 @@ func newFollower(d *daemon, poller *target.Poller, c *controller.Controller) *fo
 		log: d.Log, poller: poller, controller: c,
 		stale: make(chan struct{}, 1), pace: rate.NewLimiter(rate.Every(expansionPace), expansionBurst), read: map[string]sets.Set[objectKey]{},
 	}
-	f.watches = newFollowWatches(d, f.objectChanged, f.markStale)
+	reader := kube.NewReader(func() (*rest.Config, error) { return d.restConfig, nil })
+	f.watches = &followWatches{daemon: d, reader: reader, changed: f.objectChanged, stale: f.markStale, running: map[scope]context.CancelFunc{}}
 	f.timer = time.AfterFunc(time.Hour, f.markStale) // Each expansion sets or stops it.
 	return f
 }
@@ -63,10 +66,10 @@ func (f *follower) markStale() {
 	signalOnce(f.stale)
 }
 
-// stop returns when every watch has ended.
+// stop returns when every watch has ended with its context.
 func (f *follower) stop() {
 	f.timer.Stop()
-	f.watches.close()
+	f.watches.workers.Wait()
 }
 
 // expand returns what the sources stand for now, and watches what they follow.

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/crdsync/crdsync/config"
@@ -25,7 +24,7 @@ import (
 )
 
 // followWatches runs a watch for each followed resource while its CRD exists.
-// Only runTerm calls cover and close.
+// Only runTerm calls cover, and the watches end with its context.
 type followWatches struct {
 	daemon  *daemon
 	reader  *kube.Reader
@@ -55,11 +54,6 @@ type change struct {
 
 func isRelease(resource schema.GroupResource) bool {
 	return resource.Resource == "helmreleases" || resource.Resource == "applications"
-}
-
-func newFollowWatches(d *daemon, changed func(change), stale func()) *followWatches {
-	reader := kube.NewReader(func() (*rest.Config, error) { return d.restConfig, nil })
-	return &followWatches{daemon: d, reader: reader, changed: changed, stale: stale, running: map[scope]context.CancelFunc{}}
 }
 
 // cover starts the watches that the sources need, and stops the others.
@@ -99,13 +93,6 @@ func (w *followWatches) crdChanged(name string) {
 	if _, followed := w.crds.Load(name); followed {
 		w.stale()
 	}
-}
-
-func (w *followWatches) close() {
-	for _, cancel := range w.running {
-		cancel()
-	}
-	w.workers.Wait()
 }
 
 func (w *followWatches) run(ctx context.Context, at scope) {

@@ -8,13 +8,10 @@ import (
 
 // Step is one step of a source's sync. sync.Progress documents its fields.
 type Step struct {
-	Stage       Stage
+	Stage       string
 	CRD         string
 	Done, Total int
 }
-
-// Stage is a part of a sync.
-type Stage string
 
 // The stages, which package sync exports.
 const (
@@ -44,7 +41,7 @@ func Report(ctx context.Context, step Step) {
 }
 
 // Counter returns a function that reports one more CRD through a stage.
-func Counter(ctx context.Context, stage Stage, total int) func(crd string) {
+func Counter(ctx context.Context, stage string, total int) func(crd string) {
 	var done atomic.Int64
 	return func(crd string) {
 		Report(ctx, Step{Stage: stage, CRD: crd, Done: int(done.Add(1)), Total: total})

@@ -91,12 +91,12 @@ func isReady(source report.Source) bool {
 	return source.State == report.Ready || source.State == report.OutOfSync
 }
 
-func (r *Reconciler) plan(ctx context.Context, in plan.Input, preview bool, res *Result) (p *plan.Plan, err error) {
+func (r *Reconciler) plan(ctx context.Context, in plan.Input, preview bool, res *Result) (*plan.Plan, error) {
+	makePlan := r.planner.Plan
 	if preview {
-		p, err = r.planner.Preview(ctx, in)
-	} else {
-		p, err = r.planner.Plan(ctx, in)
+		makePlan = r.planner.Preview
 	}
+	p, err := makePlan(ctx, in)
 	if err == nil {
 		res.reusable = append(res.reusable, p.Reusable()...)
 	}
