@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -168,11 +167,6 @@ func (c *Controller) serve(queue workqueue.TypedInterface[string], work func(*tr
 	running.Wait()
 }
 
-func (c *Controller) shutDown() {
-	c.polls.ShutDown()
-	c.syncs.ShutDown()
-}
-
 // isIdle reports whether no source is being reconciled, or about to be.
 func (c *Controller) isIdle() bool {
 	c.mu.Lock()
@@ -182,10 +176,6 @@ func (c *Controller) isIdle() bool {
 
 // finishFunc is when a driver has a sync finished: reconcile.Reconciler.Finish, now or later.
 type finishFunc func(context.Context, reconcile.Request, reconcile.Result) reconcile.Result
-
-func (c *Controller) poll(ctx context.Context, t *tracked, src config.Source) *target.Target {
-	return c.reconciler.Poller.Poll(ctx, c.view, src).As(t.member)
-}
 
 // reconcile takes a source as far as its gate lets it go, and then queues whatever that has made possible.
 func (c *Controller) reconcile(t *tracked, finish finishFunc) (waves.Gate, reconcile.Result) {

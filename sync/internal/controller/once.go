@@ -9,6 +9,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/limit"
 	"github.com/crdsync/crdsync/sync/internal/reconcile"
 )
@@ -18,8 +19,9 @@ const bystanderTimeout = 30 * time.Second
 
 // RunOnce polls every source once, and reconciles until nothing is left to do.
 func (c *Controller) RunOnce(ctx context.Context, sources []config.Source) (report.Report, error) {
-	defer c.shutDown()
-	if err := c.reachCluster(ctx, sources); err != nil {
+	defer c.polls.ShutDown()
+	defer c.syncs.ShutDown()
+	if err := reachCluster(ctx, c.view, sources); err != nil {
 		return report.Report{}, err
 	}
 	members := c.reconciler.Poller.Expand(ctx, sources)
@@ -49,16 +51,16 @@ func (c *Controller) RunOnce(ctx context.Context, sources []config.Source) (repo
 }
 
 // reachCluster fails once for a cluster that is away, where each source would fail by itself.
-func (c *Controller) reachCluster(ctx context.Context, sources []config.Source) error {
+func reachCluster(ctx context.Context, view *cluster.View, sources []config.Source) error {
 	var timeout time.Duration
 	for _, src := range sources {
 		timeout = max(timeout, src.Timeout)
 	}
 	ctx, cancel := limit.Time(ctx, timeout, 0)
 	defer cancel()
-	_, err := c.view.ServerVersion(ctx)
+	_, err := view.ServerVersion(ctx)
 	if err == nil {
-		_, err = c.view.CRDs(ctx, time.Time{})
+		_, err = view.CRDs(ctx, time.Time{})
 	}
 	return limit.Explain(ctx, err)
 }
@@ -67,7 +69,7 @@ func (c *Controller) reachCluster(ctx context.Context, sources []config.Source) 
 func (c *Controller) pollAll() error {
 	selected := slices.DeleteFunc(slices.Clone(c.order), func(t *tracked) bool { return !t.Selected })
 	err := limit.Each(selected, workers, func(t *tracked) error {
-		t.target = c.poll(t.ctx, t, t.member.Source)
+		t.target = c.reconciler.Poller.Poll(t.ctx, c.view, t.member.Source).As(t.member)
 		return nil
 	})
 	if err != nil {
@@ -79,7 +81,7 @@ func (c *Controller) pollAll() error {
 		case t.Selected:
 		case contested:
 			src.Timeout = min(src.Timeout, bystanderTimeout)
-			t.target = c.poll(t.ctx, t, src)
+			t.target = c.reconciler.Poller.Poll(t.ctx, c.view, src).As(t.member)
 		default:
 			recorded, _ := c.reconciler.Poller.FromInventory(t.ctx, c.view, src)
 			t.target = recorded.As(t.member)

@@ -37,7 +37,8 @@ type Hooks struct {
 
 // Run polls and reconciles the sources that SetSources gives it. It returns once ctx is done and all work has stopped.
 func (c *Controller) Run(ctx context.Context, hooks Hooks) {
-	context.AfterFunc(ctx, c.shutDown)
+	context.AfterFunc(ctx, c.polls.ShutDown)
+	context.AfterFunc(ctx, c.syncs.ShutDown)
 	var running sync.WaitGroup
 	running.Go(func() { c.serve(c.polls, func(t *tracked) { c.pollAndRequeue(t, hooks) }) })
 	running.Go(func() { c.serve(c.syncs, func(t *tracked) { c.reconcileAndRequeue(t, hooks) }) })
@@ -114,7 +115,7 @@ func (c *Controller) pollAndRequeue(t *tracked, hooks Hooks) {
 	t.pollingSince = began
 	c.mu.Unlock()
 
-	next := c.poll(hooks.BeforePoll(t.ctx, t.member), t, t.member.Source)
+	next := c.reconciler.Poller.Poll(hooks.BeforePoll(t.ctx, t.member), c.view, t.member.Source).As(t.member)
 	if t.ctx.Err() != nil {
 		return
 	}
@@ -161,7 +162,9 @@ func (c *Controller) reconcileAndRequeue(t *tracked, hooks Hooks) {
 		if slices.ContainsFunc(result.Report.Findings, func(f report.Finding) bool { return f.Code == report.Contended }) {
 			c.syncs.AddAfter(t.Name, result.Target.Source.Interval)
 		}
-		before, after := c.setStatus(t, result)
+		c.mu.Lock()
+		before, after := t.setStatus(result)
+		c.mu.Unlock()
 		hooks.AfterSync(result.Target, before, after, time.Since(began))
 	}
 	// Schemas pass through memory in bursts, and the runtime is slow to hand that back.

@@ -35,9 +35,8 @@ func (c *Controller) Statuses() (statuses []Status) {
 	return statuses
 }
 
-func (c *Controller) setStatus(t *tracked, result reconcile.Result) (before report.Source, after Status) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// setStatus takes in the result of a sync. The caller holds the lock.
+func (t *tracked) setStatus(result reconcile.Result) (before report.Source, after Status) {
 	before, t.status.Source = t.status.Source, result.Report
 	if result.Inventory != nil {
 		t.status.Inventory = result.Inventory.Reference()

@@ -5,10 +5,10 @@ import (
 	"k8s.io/apiserver/pkg/cel/common"
 )
 
-// Excuses reports whether the server lets a write that turns old into written through,
+// Ratchets reports whether the server lets a write that turns old into written through,
 // in spite of a violation. It does for a value that stays the same, which it calls
 // ratcheting. A value with free-form fields never counts as the same.
-func (v *Validator) Excuses(violation Violation, written, old Object) bool {
+func (v *Validator) Ratchets(violation Violation, written, old Object) bool {
 	structural := v.schema.compiled().structural
 	if violation.OnNewerServers {
 		return true

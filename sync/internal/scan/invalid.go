@@ -85,7 +85,7 @@ func (p requestPath) allowedWritesToday(ctx context.Context, object crschema.Obj
 	w := allowedWrites{creates: true, updates: true, applies: true, violations: sets.New[string]()}
 	for _, v := range p.allRulesBefore.Validate(ctx, written, old) {
 		w.creates = w.creates && (v.OnNewerServers || v.Transition)
-		w.updates = w.updates && p.allRulesBefore.Excuses(v, written, old)
+		w.updates = w.updates && p.allRulesBefore.Ratchets(v, written, old)
 		w.applies = w.applies && !v.Mistyped
 		w.violations.Insert(v.String())
 	}
