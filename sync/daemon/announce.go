@@ -36,7 +36,7 @@ func (d *daemon) announceSync(t *target.Target, before report.Source, status con
 		}
 	}
 	switch {
-	case after.Error != "" && (changed || reconcile.Gist(t.Source, after.Error) != reconcile.Gist(t.Source, before.Error)):
+	case after.Error != "" && (changed || reconcile.Normalize(t.Source, after.Error) != reconcile.Normalize(t.Source, before.Error)):
 		log.Error("sync failed", zap.String("error", after.Error))
 	case changed:
 		log.Info("state changed")

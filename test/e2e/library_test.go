@@ -30,6 +30,15 @@ func TestAGoProgramSyncsASourceLiteral(t *testing.T) {
 	wantEqual(t, "fields", specFields(e, e.Widget().Name()), []string{"size"})
 }
 
+func TestAGoProgramIsToldOfNamesThatAreMissingOrRepeated(t *testing.T) {
+	e := harness.New(t)
+	local := &config.Local{Path: ship(e, e.Widget())}
+	for _, sources := range [][]config.Source{{{Local: local}}, {{Name: "a", Local: local}, {Name: "a", Local: local}}} {
+		wantText(t, newSyncer(e).Sync(t.Context(), sources).Error, "give each its own")
+	}
+	wantEqual(t, "the CRD", e.CRD(e.Widget().Name()), nil)
+}
+
 //nolint:staticcheck // Programs that were written against the deprecated names have to keep working.
 func TestAGoProgramDrivesOneSourceByTheDeprecatedNames(t *testing.T) {
 	e := harness.New(t)

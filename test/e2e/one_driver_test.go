@@ -8,6 +8,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
@@ -165,4 +166,30 @@ func TestAHeldPruneGoesAheadOnceTheEarlierWaveIsReady(t *testing.T) {
 	wantRetained(e, e.Inventory("b").Report, e.Kind("Gadget"), "earlier wave")
 	e.WriteFile("a.yaml", fixture.YAML(e.Kind("Alfa")))
 	awaitEvent(e, "Pruned", e.Kind("Gadget").Name())
+}
+
+func TestASourceThatIsWokenWhileItsGateIsUndecidedIsNotForgotten(t *testing.T) {
+	e := harness.New(t)
+	wider := e.Widget().WithFields("size", "colour")
+	twoSources(e, 1, []fixture.CRD{e.Widget()}, []fixture.CRD{wider})
+	e.WriteConfig("sources: [{name: a, interval: 200ms, local: {path: a.yaml}}, {name: b, interval: 1h, wave: 1, local: {path: b.yaml}}]")
+	d := e.Start()
+	awaitSyncs(e, d, "b", report.Blocked, 1)
+	d.AwaitPolls("a", 16) // The wait for word of other sources ends with a sync of its own, which would hide the fault.
+	// A later write keeps a at work while the watch tells b of the Widget.
+	last := e.Kind("Last")
+	last.Annotations = map[string]string{"crdsync.dev/wave": "1"}
+	e.WriteFile("a.yaml", fixture.YAML(e.Kind("Alfa"), wider, last))
+	e.AwaitState("b", report.Ready)
+}
+
+func TestASyncThatRebuildsAnInventoryPrunesNothingAfterAWaitForAnOwner(t *testing.T) {
+	e := harness.New(t)
+	shared, leaves := []fixture.CRD{e.Widget()}, e.Kind("Unused")
+	twoSources(e, -1, nil, []fixture.CRD{leaves})
+	e.Report(done, "sync")
+	e.Must(e.Core.CoreV1().ConfigMaps(e.Namespace).Delete(t.Context(), "crdsync-b", metav1.DeleteOptions{}))
+	twoSources(e, -1, shared, append(shared, e.Kind("Added")))
+	wantRetained(e, e.Report(done, "sync").Sources[1], leaves, "rebuilt")
+	wantPruned(e, e.Report(done, "sync").Sources[1], leaves)
 }

@@ -174,7 +174,7 @@ func (c *Controller) isIdle() bool {
 	return !slices.ContainsFunc(c.order, func(t *tracked) bool { return t.busy })
 }
 
-// finishFunc is when a driver has a sync finished: reconcile.Reconciler.Finish, now or later.
+// finishFunc follows each sync. It calls Reconciler.Finish, or puts that call off.
 type finishFunc func(context.Context, reconcile.Request, reconcile.Result) reconcile.Result
 
 // reconcile takes a source as far as its gate lets it go, and then queues whatever that has made possible.
@@ -211,7 +211,9 @@ func (c *Controller) reconcile(t *tracked, finish finishFunc) (waves.Gate, recon
 			c.planned.Insert(t.Name)
 		}
 	}
-	if req.Gate != waves.Undecided {
+	if req.Gate == waves.Undecided {
+		t.ReconciledAt = time.Time{} // Whatever it was woken for is still to do once the gate is decided.
+	} else {
 		t.result, t.beganAt = result, began
 		t.ReconciledAt, t.Gate, t.Holds = polledAt, req.Gate, result.HoldsLaterWaves()
 		t.Pending = t.Pending && (result.Report.State != report.Ready || t.target != req.Target)

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -15,7 +16,7 @@ import (
 )
 
 // A source that was not asked for is polled only to learn what it ships.
-const bystanderTimeout = 30 * time.Second
+const unselectedTimeout = 30 * time.Second
 
 // RunOnce polls every source once, and reconciles until nothing is left to do.
 func (c *Controller) RunOnce(ctx context.Context, sources []config.Source) (report.Report, error) {
@@ -34,7 +35,9 @@ func (c *Controller) RunOnce(ctx context.Context, sources []config.Source) (repo
 		defer t.cancel()
 		order = append(order, t)
 	}
-	c.setOrder(order)
+	if c.setOrder(order); len(c.byName) < len(order) || c.byName[""] != nil {
+		return report.Report{}, errors.New("a source has no name, or the same as another; give each its own")
+	}
 	if err := c.pollAll(); err != nil {
 		return report.Report{}, err
 	}
@@ -80,7 +83,7 @@ func (c *Controller) pollAll() error {
 		switch src := t.member.Source; {
 		case t.Selected:
 		case contested:
-			src.Timeout = min(src.Timeout, bystanderTimeout)
+			src.Timeout = min(src.Timeout, unselectedTimeout)
 			t.target = c.reconciler.Poller.Poll(t.ctx, c.view, src).As(t.member)
 		default:
 			recorded, _ := c.reconciler.Poller.FromInventory(t.ctx, c.view, src)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/reconcile"
 	"github.com/crdsync/crdsync/sync/internal/target"
 	"github.com/crdsync/crdsync/sync/internal/waves"
 )
@@ -138,7 +139,15 @@ func (c *Controller) reconcileAndRequeue(t *tracked, hooks Hooks) {
 		return
 	}
 	began := time.Now()
-	gate, result := c.reconcile(t, c.reconciler.Finish)
+	gate, result := c.reconcile(t, func(ctx context.Context, req reconcile.Request, result reconcile.Result) reconcile.Result {
+		// Another sync's revision is as good as a new one: later waves wait until a poll has seen it.
+		if result = c.reconciler.Finish(ctx, req, result); result.Overtaken {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			t.SeenAt = time.Now()
+		}
+		return result
+	})
 	retryLater := func() time.Duration { return wait.Jitter(c.backoff.When(t.Name), jitter) }
 	switch {
 	case t.ctx.Err() != nil:

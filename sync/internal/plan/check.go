@@ -95,7 +95,7 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	if s.Wave, err = marks.Wave(rendered); err != nil {
 		return err
 	}
-	if c.Rewrites() && c.planner.Repairs.pause(s.Name, c.Target.Source.Interval) {
+	if c.rewrites && c.planner.Repairs.pause(s.Name, c.Target.Source.Interval) {
 		s.Findings = append(s.Findings, contended(s.Name, live, c.Target.Source.Interval))
 		return nil
 	}

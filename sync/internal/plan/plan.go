@@ -70,6 +70,8 @@ type checker struct {
 	planner *Planner
 	// readOnly says that no write will follow, so that the checks need no right to write and watch nothing.
 	readOnly bool
+	// rewrites is Input.Rewrites from before the attempt was recorded.
+	rewrites bool
 	began    time.Time
 	claimant ownership.Claimant
 	names    *check.Names
@@ -102,7 +104,7 @@ func (p *Planner) Plan(ctx context.Context, in Input) (*Plan, error) {
 }
 
 func (p *Planner) newChecker(in Input, readOnly bool) *checker {
-	c := &checker{Input: in, planner: p, readOnly: readOnly, began: time.Now(), claimant: claimantOf(in)}
+	c := &checker{Input: in, planner: p, readOnly: readOnly, rewrites: in.Rewrites(), began: time.Now(), claimant: claimantOf(in)}
 	c.names = &check.Names{Client: p.Client, Live: in.Live, Rendered: c.renderedNames}
 	c.unkept = c.unkeptByRelease()
 	return c

@@ -47,7 +47,7 @@ func (r *Reconciler) Finish(ctx context.Context, req Request, res Result) Result
 		}
 		cancel()
 	}
-	res.Report.Findings = slices.Concat(res.Report.Findings, r.failingConversions(ctx, res), lastingIncidents(res.Inventory))
+	res.Report.Findings = slices.Concat(res.Report.Findings, r.failingConversions(ctx, res), recentIncidents(res.Inventory))
 	slices.SortStableFunc(res.Report.CRDs, func(a, b report.CRD) int { return strings.Compare(a.Name, b.Name) })
 	slices.SortStableFunc(res.Report.Findings, func(a, b report.Finding) int { return strings.Compare(a.CRD, b.CRD) })
 	res = r.Record(ctx, req, res)
@@ -101,10 +101,10 @@ func (res *Result) addPrune(p plan.Prune, dryRun bool) {
 	}
 }
 
-// lastingIncidents drops the incidents that are over from the inventory, and returns the findings of the rest.
-func lastingIncidents(inv *inventory.Inventory) (findings []report.Finding) {
-	lasting := slices.DeleteFunc(inv.Incidents, func(i inventory.Incident) bool { return time.Since(i.Time) > incidentLifetime })
-	inv.Incidents = lasting[max(len(lasting)-maxIncidents, 0):]
+// recentIncidents drops the incidents that are over from the inventory, and returns the findings of the rest.
+func recentIncidents(inv *inventory.Inventory) (findings []report.Finding) {
+	recent := slices.DeleteFunc(inv.Incidents, func(i inventory.Incident) bool { return time.Since(i.Time) > incidentLifetime })
+	inv.Incidents = recent[max(len(recent)-maxIncidents, 0):]
 	for _, incident := range inv.Incidents {
 		findings = append(findings, incident.Finding)
 	}

@@ -152,5 +152,9 @@ func (r *Reconciler) open(ctx context.Context, req Request) Result {
 	}
 	inv.Release = source.ReleaseOf(t.Source)
 	res.Inventory, res.live, res.written, res.rebuilt = inv, live, cluster.CRDs{}, target.AddMarked(inv, live)
+	// The sync that goes on after a wait for an owner is still the one that rebuilt these.
+	if req.Previous.Awaited.Owner != "" {
+		res.rebuilt = res.rebuilt.Union(req.Previous.rebuilt)
+	}
 	return res
 }

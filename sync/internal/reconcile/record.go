@@ -29,7 +29,7 @@ func (r *Reconciler) Record(ctx context.Context, req Request, res Result) Result
 			return res
 		}
 	}
-	if res.Wrote || !inv.Intact || !reflect.DeepEqual(res.lasting(inv.Report), res.lasting(res.Report)) {
+	if res.Wrote || !inv.Intact || !reflect.DeepEqual(res.forComparison(inv.Report), res.forComparison(res.Report)) {
 		inv.Report = res.Report
 	}
 	r.save(ctx, req, &res)
@@ -54,36 +54,36 @@ func (r *Reconciler) save(ctx context.Context, req Request, res *Result) {
 	}
 }
 
-// lasting returns the part of a report that holds until something changes.
+// forComparison returns the part of a report that holds until something changes.
 // What only told of a finished sync is left out, so that the next poll has
 // nothing new to write.
-func (res Result) lasting(full report.Source) report.Source {
-	lasting := full
-	lasting.CRDs, lasting.Findings, lasting.Error = nil, nil, Gist(res.Target.Source, full.Error)
+func (res Result) forComparison(full report.Source) report.Source {
+	kept := full
+	kept.CRDs, kept.Findings, kept.Error = nil, nil, Normalize(res.Target.Source, full.Error)
 	if full.State != report.Ready {
-		lasting.CRDs = append(lasting.CRDs, full.CRDs...)
+		kept.CRDs = append(kept.CRDs, full.CRDs...)
 	}
 	for _, f := range full.Findings {
 		_, listed := res.Inventory.CRDs[f.CRD]
 		passing := f.Allowed || f.Code == report.BreakingChange || f.Code == report.Retained && !listed
 		if quotesError := f.Code == report.Unverifiable || f.Code == report.ConversionUnavailable || f.Code == report.ConversionFailing; quotesError {
-			f.Message = Gist(res.Target.Source, f.Message)
+			f.Message = Normalize(res.Target.Source, f.Message)
 		}
 		if full.State != report.Ready || !passing {
 			f.Objects = append([]string{}, f.Objects...)
-			lasting.Findings = append(lasting.Findings, f)
+			kept.Findings = append(kept.Findings, f)
 		}
 	}
-	return lasting
+	return kept
 }
 
 // volatile matches what differs each time that the same thing fails: a time, a UUID, an IP address,
 // and a long word with a digit in it, such as a client's port, a temporary name or a request's ID.
 var volatile = regexp.MustCompile(`(\d\dT)?\d\d:\d\d:\d\d(\.\d+)?|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\d+(\.\d+){3}|[[:alnum:]]{5,}`)
 
-// Gist returns a message without its volatile parts, so that a retry that fails in the same way is no news.
+// Normalize returns a message without its volatile parts, so that a retry that fails in the same way is no news.
 // What the source's settings say is never volatile.
-func Gist(src config.Source, message string) string {
+func Normalize(src config.Source, message string) string {
 	if message == "" {
 		return ""
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 )
 
-func TestGist(t *testing.T) {
+func TestNormalize(t *testing.T) {
 	src := config.Source{Git: &config.Git{URL: "https://git.example.com:30443/crds", Ref: "abc1235"}}
 	for name, c := range map[string]struct {
 		before, after string
@@ -24,7 +24,7 @@ func TestGist(t *testing.T) {
 		"a port that the user corrected is":   {"git.example.com:30444 is down", "git.example.com:30443 is down", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if before, after := Gist(src, c.before), Gist(src, c.after); (before == after) != c.same {
+			if before, after := Normalize(src, c.before), Normalize(src, c.after); (before == after) != c.same {
 				t.Errorf("got %q and %q", before, after)
 			}
 		})

@@ -50,7 +50,7 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 
 	applied := apply.Result{Steps: p.Steps, Inventory: in.Inventory}
 	if err == nil && !src.Observe && !p.IsStopped() && !held && !p.DefersTo(awaited) {
-		if res.Wrote = req.DryRun; !req.DryRun {
+		if res.Wrote = req.DryRun && !p.IsBlocked(); !req.DryRun {
 			applied, err = r.apply(ctx, p, res)
 		}
 	}
@@ -166,7 +166,7 @@ func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) {
 		applied, err = r.apply(ctx, p, res)
 	}
 	if err != nil {
-		res.addError(fmt.Errorf("drift was not repaired: %w", limit.Explain(ctx, err)))
+		res.addError(fmt.Errorf("drift could not be checked or repaired: %w", limit.Explain(ctx, err)))
 	}
 	crds, findings := describe(applied.Steps)
 	if len(res.Report.CRDs) == 0 && slices.ContainsFunc(crds, func(crd report.CRD) bool { return crd.Action.Writes() }) {
