@@ -60,12 +60,13 @@ const (
 	NeighbourWrites   Code = "NeighbourWrites"
 	ConversionFailing Code = "ConversionFailing"
 	ValuesHidden      Code = "ValuesHidden"
+	Repaired          Code = "Repaired"
 )
 
 var (
 	allowable = []Code{ExternallyManaged, Downgrade, DataLoss, InvalidObjects, VersionInUse, ConversionUnavailable, Unverifiable}
 	absolute  = []Code{NotAdopted, DuplicateCRD, Rejected, NameConflict, Terminating, NeedsMigration, Contended}
-	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden}
+	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired}
 )
 
 // Codes lists every code.

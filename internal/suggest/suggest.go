@@ -26,14 +26,10 @@ func Nearest(word string, candidates []string) string {
 
 // DidYouMean returns a clause to append to an error, or "" if no candidate is close.
 func DidYouMean(word string, candidates []string) string {
-	if nearest := Nearest(word, candidates); isClose(word, nearest) {
+	nearest := Nearest(word, candidates)
+	typed, meant := strings.ToLower(word[:min(len(word), longestWord)]), strings.ToLower(nearest)
+	if meant != "" && (strings.Contains(meant, typed) || strings.Contains(typed, meant) || levenshtein.ComputeDistance(typed, meant) <= max(2, len(typed)/2)) {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
 	return ""
-}
-
-func isClose(word, candidate string) bool {
-	word, candidate = strings.ToLower(word[:min(len(word), longestWord)]), strings.ToLower(candidate)
-	return candidate != "" && (strings.Contains(candidate, word) || strings.Contains(word, candidate) ||
-		levenshtein.ComputeDistance(word, candidate) <= max(2, len(word)/2))
 }

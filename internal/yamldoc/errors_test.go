@@ -15,6 +15,7 @@ func TestSyntaxErrorsNameTheirCause(t *testing.T) {
 		"a: b\nc: [*.example.com]\n":     "put quotes around a value that begins with * or >",
 		"a: *\r\n":                       "put quotes around a value that begins with * or >",
 		"version: >=1.2\n":               "put quotes around a value that begins with * or >",
+		"password: *s3cr.t\n":            "put quotes around a value that begins with * or >",
 		"a: b\nc: d\ne: f\ng: [h\n":      "did not find expected ',' or ']'",
 	} {
 		if _, err := Parse([]byte(text)); !strings.HasSuffix(fmt.Sprint(err), want) {

@@ -54,12 +54,10 @@ func (d *daemon) announceSync(t *target.Target, before report.Source, status con
 
 func summary(result report.Source) string {
 	text := strings.TrimSpace(result.Name+" "+result.Version) + " is " + string(result.State)
+	text = strings.TrimSuffix(text+": "+result.Error, ": ")
 	if at := slices.IndexFunc(result.Findings, func(f report.Finding) bool { return f.Blocking }); at >= 0 {
 		f := result.Findings[at]
 		text += fmt.Sprintf(": %s on %s: %s", f.Code, f.CRD, f.Message)
-	}
-	if result.Error != "" {
-		text += ": " + result.Error
 	}
 	for _, f := range result.Findings {
 		if f.Allowed {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -151,6 +152,31 @@ func TestSyncAndTheDaemonEndTheSame(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPlanAndSyncBothTellOfARepairBesideARevisionThatWaits(t *testing.T) {
+	e := harness.New(t)
+	gadget := e.Kind("Gadget")
+	behindAFailedWave(e, e.Widget().WithFields("added", "size"))
+	e.DeleteCRD(gadget.Name())
+	for _, command := range []string{"plan", "sync"} {
+		wantEqual(t, "whether the CRD is missing before "+command, e.CRD(gadget.Name()), nil)
+		wantEqual(t, "the CRD in the finding", finding(e, e.Report(failed, command).Sources[1], report.Repaired).CRD, gadget.Name())
+	}
+	wantEqual(t, "fields", [][]string{specFields(e, gadget.Name()), specFields(e, e.Widget().Name())}, [][]string{{"size"}, {"size"}})
+}
+
+func TestSourcesThatUpgradeASharedCRDTogetherNeedOnlyOnePoll(t *testing.T) {
+	e := harness.New(t)
+	widget, wider := []fixture.CRD{e.Widget()}, []fixture.CRD{e.Widget().WithFields("added", "size")}
+	twoSources(e, 0, widget, widget)
+	e.WriteConfig("interval: 1h\nsources: [{name: a, local: {path: a.yaml}}, {name: b, local: {path: b.yaml}}]")
+	d := e.Start("--webhook-token-file", e.WriteFile("token", "right"))
+	before := e.AwaitState("b", report.Ready).Revision
+	e.WriteFile("a.yaml", fixture.YAML(append(wider, e.Kind("Alfa"))...))
+	e.WriteFile("b.yaml", fixture.YAML(append(wider, e.Kind("Bravo"))...))
+	d.Request(http.MethodPost, d.URL+"/sync/a", "right")
+	e.Eventually("b is Ready at its new revision", func() bool { return e.Inventory("b").Ready.ID != before })
 }
 
 func TestAHeldPruneGoesAheadOnceTheEarlierWaveIsReady(t *testing.T) {

@@ -35,9 +35,21 @@ type Result struct {
 	Steps []plan.Step
 	// Inventory is the plan's, with the attempt, the incidents and the entries of a repair.
 	Inventory *inventory.Inventory
-	// Wrote says that a write was tried, and Written has each CRD as its last write left it.
+	// Wrote says that a write was tried. Changed names the CRDs that one reached, and Written has each as it was left.
 	Wrote   bool
+	Changed []string
 	Written cluster.CRDs
+}
+
+// DryRun returns the result of an Apply in which every write succeeds, and writes nothing.
+func DryRun(p *plan.Plan) Result {
+	result := Result{Steps: p.Steps, Inventory: p.Inventory}
+	for _, step := range p.Steps {
+		if step.Writes() && !step.IsBlocked() {
+			result.Wrote, result.Changed = true, append(result.Changed, step.Name)
+		}
+	}
+	return result
 }
 
 // Apply writes the steps that are not blocked, wave by wave, and waits after each wave until its CRDs are usable.
@@ -66,7 +78,7 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (Result, error) {
 	}
 	for _, w := range writes {
 		if len(w.written) > 0 {
-			result.Written[w.Name] = w.written[len(w.written)-1].crd
+			result.Changed, result.Written[w.Name] = append(result.Changed, w.Name), w.written[len(w.written)-1].crd
 		}
 	}
 	if p.IsRepair() {

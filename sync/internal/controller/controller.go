@@ -49,7 +49,7 @@ type Controller struct {
 	order   []*tracked
 	inWaves []*waves.Source
 	byName  map[string]*tracked
-	// planned is, in a dry run, the sources that a sync would have written by now.
+	// planned is, in a dry run, the CRDs that a sync would have written by now.
 	planned sets.Set[string]
 }
 
@@ -207,9 +207,9 @@ func (c *Controller) reconcile(t *tracked, finish finishFunc) (waves.Gate, recon
 	defer c.mu.Unlock()
 	if t.busy = false; result.Wrote {
 		t.wroteAt = time.Now()
-		if req.DryRun {
-			c.planned.Insert(t.Name)
-		}
+	}
+	if req.DryRun {
+		c.planned.Insert(result.Changed...)
 	}
 	if req.Gate == waves.Undecided {
 		t.ReconciledAt = time.Time{} // Whatever it was woken for is still to do once the gate is decided.

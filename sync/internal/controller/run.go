@@ -100,12 +100,12 @@ func (c *Controller) CRDChanged(crd string, owners ...string) {
 	}
 }
 
-// requeueSharers reconciles the sources that ship a CRD which the named one shipped or
-// ships, since who owns it may have changed. The caller holds the lock.
+// requeueSharers polls the sources that ship a CRD which the named one shipped or ships, since
+// who owns it may have changed, and so may their own copies. The caller holds the lock.
 func (c *Controller) requeueSharers(name string, targets ...*target.Target) {
 	for _, peer := range c.order {
 		if peer.Name != name && slices.ContainsFunc(targets, peer.target.Overlaps) {
-			c.syncs.Add(peer.Name)
+			c.polls.Add(peer.Name)
 		}
 	}
 }

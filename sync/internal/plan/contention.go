@@ -49,12 +49,11 @@ func (r *Repairs) pause(crd string, length time.Duration) bool {
 }
 
 func contended(name string, live *crdspec.CRD, pause time.Duration) report.Finding {
-	rival := "Something keeps deleting the CRD"
-	if live != nil {
-		rival = "Something keeps changing the CRD"
-		if manager := merge.LastWriter(live); manager != "" {
-			rival = fmt.Sprintf("The field manager %q keeps changing the CRD", manager)
-		}
+	rival := "Something keeps changing the CRD"
+	if live == nil {
+		rival = "Something keeps deleting the CRD"
+	} else if manager := merge.LastWriter(live); manager != "" {
+		rival = fmt.Sprintf("The field manager %q keeps changing the CRD", manager)
 	}
 	return check.Finding(report.Contended, name,
 		"%s: it was repaired %d times in %.0f minutes, so its repair pauses for %s. Stop the other writer, or exclude the CRD.",

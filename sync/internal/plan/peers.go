@@ -97,9 +97,9 @@ type Awaited struct {
 	LaterWave bool
 }
 
-// Awaited returns the first such CRD. In a dry run, the owners in planned count as having written.
+// Awaited returns the first such CRD. In a dry run, the CRDs in planned count as written.
 func (p *Plan) Awaited(planned sets.Set[string]) Awaited {
-	at := slices.IndexFunc(p.Steps, func(s Step) bool { return s.Awaits != nil && !planned.Has(s.Awaits.Source.Name) })
+	at := slices.IndexFunc(p.Steps, func(s Step) bool { return s.Awaits != nil && !planned.Has(s.Name) })
 	if at < 0 {
 		return Awaited{}
 	}

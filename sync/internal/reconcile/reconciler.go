@@ -78,7 +78,7 @@ type Request struct {
 	// After is when the last write ended that this one builds on.
 	After time.Time
 	Gate  waves.Gate
-	// DryRun writes nothing, not even the inventory. Planned is then the sources that a sync would have written by now.
+	// DryRun writes nothing, not even the inventory. Planned is then the CRDs that a sync would have written by now.
 	DryRun  bool
 	Planned sets.Set[string]
 	// Previous is the source's last result under the same settings, if there is one.
@@ -95,8 +95,9 @@ type Result struct {
 	Report report.Source
 	// Inventory is nil if it could not be read.
 	Inventory *inventory.Inventory
-	// Wrote says that CRDs were written, or in a dry run that nothing keeps them from it.
-	Wrote bool
+	// Wrote says that CRDs were written or deleted, and Changed names the written ones. In a dry run, they would have been.
+	Wrote   bool
+	Changed []string
 	// Awaited is the shared CRD that the source is Waiting for.
 	Awaited plan.Awaited
 	// Overtaken says that another sync has written the inventory, so that the source has to be polled again.

@@ -9,6 +9,7 @@ import (
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/apply"
+	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/limit"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/plan"
@@ -50,9 +51,7 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 
 	applied := apply.Result{Steps: p.Steps, Inventory: in.Inventory}
 	if err == nil && !src.Observe && !p.IsStopped() && !held && !p.DefersTo(awaited) {
-		if res.Wrote = req.DryRun && !p.IsBlocked(); !req.DryRun {
-			applied, err = r.apply(ctx, p, res)
-		}
+		applied, err = r.apply(ctx, req, p, res)
 	}
 	res.Report.CRDs, res.Report.Findings = describe(applied.Steps)
 	switch {
@@ -103,9 +102,13 @@ func (r *Reconciler) plan(ctx context.Context, in plan.Input, preview bool, res 
 	return p, err
 }
 
-func (r *Reconciler) apply(ctx context.Context, p *plan.Plan, res *Result) (apply.Result, error) {
-	applied, err := r.applier.Apply(ctx, p)
-	res.Inventory, res.Wrote = applied.Inventory, res.Wrote || applied.Wrote
+func (r *Reconciler) apply(ctx context.Context, req Request, p *plan.Plan, res *Result) (applied apply.Result, err error) {
+	if req.DryRun {
+		applied = apply.DryRun(p)
+	} else {
+		applied, err = r.applier.Apply(ctx, p)
+	}
+	res.Inventory, res.Wrote, res.Changed = applied.Inventory, res.Wrote || applied.Wrote, append(res.Changed, applied.Changed...)
 	maps.Copy(res.written, applied.Written)
 	return applied, err
 }
@@ -127,24 +130,25 @@ func (r *Reconciler) Repair(ctx context.Context, req Request) Result {
 	if res.Inventory == nil {
 		return res
 	}
-	if r.repair(ctx, req, &res); !res.Wrote || res.Overtaken {
+	crds := r.repair(ctx, req, &res)
+	if !res.Wrote || res.Overtaken {
 		return res
 	}
-	if recorded := &res.Inventory.Report; recorded.State == report.Ready {
-		for _, repaired := range res.Report.CRDs {
-			if at := slices.IndexFunc(recorded.CRDs, func(crd report.CRD) bool { return crd.Name == repaired.Name }); at >= 0 {
-				recorded.CRDs[at] = repaired
-			}
+	for i, recorded := range res.Inventory.Report.CRDs {
+		at := slices.IndexFunc(crds, func(crd report.CRD) bool { return crd.Name == recorded.Name })
+		if at >= 0 && res.Inventory.Report.State == report.Ready {
+			res.Inventory.Report.CRDs[i] = crds[at]
 		}
 	}
 	r.save(ctx, req, &res)
 	return res
 }
 
-// repair is an ordinary plan of the Ready revision. It adds what it could not put back to the result.
-func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) {
+// repair is an ordinary plan of the Ready revision. The result's actions are those of
+// another revision, so it gets a finding on each CRD that is put back, or cannot be.
+func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) []report.CRD {
 	if res.Overtaken || !req.Target.IsActive() || res.Inventory.Ready.Fingerprint == "" || ctx.Err() != nil {
-		return
+		return nil
 	}
 	ready := req.Target.LastReady(res.Inventory)
 	if target.IsPartlyWritten(res.Inventory) {
@@ -155,26 +159,28 @@ func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) {
 		if len(drifted) > 0 {
 			res.addError(fmt.Errorf("drift in %s was not repaired, since a newer revision is partly written", prose.List(drifted, 5)))
 		}
-		return
+		return nil
 	}
 
 	ctx, cancel := limit.Time(ctx, ready.Source.Timeout, 0)
 	defer cancel()
 	p, err := r.plan(ctx, res.inputFor(req, ready), req.DryRun, res)
 	applied := apply.Result{Steps: p.Steps}
-	if err == nil && !req.DryRun {
-		applied, err = r.apply(ctx, p, res)
+	if err == nil {
+		applied, err = r.apply(ctx, req, p, res)
 	}
 	if err != nil {
 		res.addError(fmt.Errorf("drift could not be checked or repaired: %w", limit.Explain(ctx, err)))
 	}
 	crds, findings := describe(applied.Steps)
-	if len(res.Report.CRDs) == 0 && slices.ContainsFunc(crds, func(crd report.CRD) bool { return crd.Action.Writes() }) {
-		res.Report.CRDs = crds
+	for _, name := range applied.Changed {
+		res.Report.Findings = append(res.Report.Findings, check.Finding(report.Repaired, name,
+			"Something else changed or deleted the CRD. A sync puts it back as the last Ready revision has it, though the source is not Ready now."))
 	}
 	for _, f := range findings {
 		if f.Blocking && !slices.ContainsFunc(res.Report.Findings, func(g report.Finding) bool { return g.CRD == f.CRD && g.Code == f.Code }) {
-			res.Report.Findings = append(slices.Clip(res.Report.Findings), f)
+			res.Report.Findings = append(res.Report.Findings, f)
 		}
 	}
+	return crds
 }
