@@ -177,7 +177,7 @@ func (c *Controller) reconcileAndRequeue(t *tracked, hooks Hooks) {
 		hooks.AfterSync(result.Target, before, after, time.Since(began))
 	}
 	// Schemas pass through memory in bursts, and the runtime is slow to hand that back.
-	if result.Wrote && c.isIdle() {
+	if result.Wrote && c.syncs.Len() == 0 {
 		debug.FreeOSMemory()
 	}
 }
