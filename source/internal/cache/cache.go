@@ -64,7 +64,7 @@ func DigestFile(path string, read func(io.Reader) error) (string, error) {
 			return "", err
 		}
 	}
-	_, err = io.Copy(sum, file)
+	_, err = io.Copy(io.Discard, io.TeeReader(file, sum)) // Unlike a copy to sum, this reuses its buffer.
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
 }
 
