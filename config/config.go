@@ -18,6 +18,7 @@ type Config struct {
 	Interval  time.Duration `yaml:"interval" doc:"The time between polls of a source."`
 	Timeout   time.Duration `yaml:"timeout" doc:"The time for one sync of one source, not counting a migration that makes progress."`
 	Limits    Limits        `yaml:"limits" doc:"What one revision of a source may cost."`
+	Admission Admission     `yaml:"admission" doc:"How run --admission treats the writes of other tools."`
 	// Sources have the file's defaults applied, and absolute paths.
 	Sources []Source `yaml:"sources" doc:"Where the CRDs come from."`
 }

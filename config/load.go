@@ -61,6 +61,7 @@ func Parse(data []byte, file string) (*Config, error) {
 	d := &decoder{lines: map[string]int{}, defaults: new(yaml.Node)}
 	cfg := d.decodeDocument(documents[0])
 	if len(d.problems) == 0 {
+		cfg.Admission.normalize()
 		for i := range cfg.Sources {
 			cfg.Sources[i].normalize(dir)
 		}
@@ -130,16 +131,20 @@ func (s *Source) normalize(dir string) {
 			*path = filepath.Join(dir, *path)
 		}
 	}
-	for _, globs := range [][]string{s.Include, s.Exclude, s.Adopt} {
-		for i := range globs {
-			globs[i] = strings.ToLower(globs[i])
-		}
-	}
+	lowerAll(s.Include, s.Exclude, s.Adopt)
 	for i := range s.Patches {
 		s.Patches[i].Target.Name = strings.ToLower(s.Patches[i].Target.Name)
 	}
 	for i, allow := range s.Allow {
 		s.Allow[i].Code, s.Allow[i].CRD = canonicalCode(string(allow.Code)), strings.ToLower(allow.CRD)
+	}
+}
+
+func lowerAll(lists ...[]string) {
+	for _, globs := range lists {
+		for i := range globs {
+			globs[i] = strings.ToLower(globs[i])
+		}
 	}
 }
 

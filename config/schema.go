@@ -64,6 +64,8 @@ func schemaOf(t reflect.Type) *jsonSchema {
 		return &jsonSchema{Type: []string{"string", "integer"}, Pattern: `^[0-9.]+ ?([kKMGT]i?)?B?$`}
 	case reflect.TypeFor[report.Code]():
 		return &jsonSchema{Enum: allowableCodes()}
+	case reflect.TypeFor[Mode]():
+		return &jsonSchema{Enum: []string{string(Deny), string(Warn)}}
 	case reflect.TypeFor[Values]():
 		return ofType("object")
 	case reflect.TypeFor[Adopt]():

@@ -41,6 +41,8 @@ type Source struct {
 	PruneAfter  time.Duration `yaml:"pruneAfter" doc:"How long a CRD has to be gone from the source before it is deleted."`
 	PruneLimit  int           `yaml:"pruneLimit" doc:"If more CRDs than this leave in one revision, none of them is deleted."`
 	Allow       []Allow       `yaml:"allow" doc:"Findings to accept."`
+	Hold        bool          `yaml:"hold" doc:"Have admission hold the source's release until the CRDs are Ready at its chart's version. It implies keepNewer."`
+	KeepNewer   bool          `yaml:"keepNewer" doc:"When the source goes back to an older version, keep the newer CRDs and be Ready."`
 	Observe     bool          `yaml:"observe" doc:"Plan as if adopted and report, but write no CRD or object."`
 	Suspend     bool          `yaml:"suspend" doc:"Leave this source alone."`
 
@@ -80,6 +82,11 @@ type Verify struct {
 // Release returns the Helm release name to render with.
 func (s Source) Release() string {
 	return cmp.Or(s.ReleaseName, s.Name)
+}
+
+// Holds reports whether the source's release has to wait for it. One that writes no CRD would hold it for ever.
+func (s Source) Holds() bool {
+	return s.Hold && !s.Observe && !s.Suspend
 }
 
 // Selects reports whether include and exclude let the named CRD through.

@@ -45,6 +45,7 @@ func (c *Config) problems() problems {
 	ps.check("limits.files", validatePositive(c.Limits.Files))
 	ps.check("limits.renderTime", validatePositive(c.Limits.RenderTime))
 	ps.check("limits.renderMemory", validatePositive(c.Limits.RenderMemory))
+	c.Admission.validate(&ps)
 	if len(ps) > 0 {
 		return ps // The sources inherit these, and would repeat them.
 	}

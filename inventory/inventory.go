@@ -60,6 +60,18 @@ type Entry struct {
 	// Notes are findings that take a render to find, kept for the runs that skip it.
 	Notes     []Note     `json:"notes,omitempty"`
 	Departure *Departure `json:"departure,omitempty"`
+	// CoWriter is set if the source's held release writes the CRD too.
+	CoWriter *CoWriter `json:"coWriter,omitempty"`
+}
+
+// CoWriter is a held release that writes a CRD after crdsync has.
+type CoWriter struct {
+	// HelmRelease is its NAMESPACE/NAME. It is empty for an Argo CD Application.
+	HelmRelease string `json:"helmRelease,omitempty"`
+	// Templated says that the CRD is part of the Helm release, and not only in its chart's crds/ folder.
+	Templated bool `json:"templated,omitempty"`
+	// WatchesDrift says that its controller keeps comparing the live CRD with the release's.
+	WatchesDrift bool `json:"watchesDrift,omitempty"`
 }
 
 // Note is an informing finding about a rendered CRD.

@@ -61,12 +61,13 @@ const (
 	ConversionFailing Code = "ConversionFailing"
 	ValuesHidden      Code = "ValuesHidden"
 	Repaired          Code = "Repaired"
+	KeptNewer         Code = "KeptNewer"
 )
 
 var (
 	allowable = []Code{ExternallyManaged, Downgrade, DataLoss, InvalidObjects, VersionInUse, ConversionUnavailable, Unverifiable}
 	absolute  = []Code{NotAdopted, DuplicateCRD, Rejected, NameConflict, Terminating, NeedsMigration, Contended}
-	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired}
+	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired, KeptNewer}
 )
 
 // Codes lists every code.

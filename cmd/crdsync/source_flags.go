@@ -72,6 +72,8 @@ func (f *sourceFlags) addPolicyFlags() {
 	s.BoolVar(&f.src.Prune, "prune", false, "delete unused CRDs that left the source")
 	s.DurationVar(&f.src.PruneAfter, "prune-after", f.src.PruneAfter, "how long a CRD has to be gone before it is deleted")
 	s.IntVar(&f.src.PruneLimit, "prune-limit", f.src.PruneLimit, "delete none if more CRDs than this leave at once")
+	s.BoolVar(&f.src.KeepNewer, "keep-newer", false, "at an older version than the installed one, keep the newer CRDs and be Ready")
+	s.BoolVar(&f.src.Hold, "hold", false, "write the CRDs as for a held release, which goes on writing them too")
 	s.BoolVar(&f.src.Observe, "observe", false, "plan as if adopted and record the result, but write no CRD")
 	s.BoolVar(&f.src.Suspend, "suspend", false, "record the source as suspended, and leave it alone")
 	s.IntVar(&f.src.Wave, "wave", 0, "the source's wave")

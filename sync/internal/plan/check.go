@@ -83,7 +83,7 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	}
 	if live != nil && live.DeletionTimestamp == nil && !write.Needed() {
 		s.Action, s.Entry = report.Unchanged, c.EntryFor(live)
-		s.Findings = append(s.Findings, c.helmStillOwns(live)...)
+		s.Findings = append(s.Findings, c.neighbourFindings(live)...)
 		// The sync that wrote it may have been stopped before it was usable.
 		s.Expect = health.Created(live)
 		if live.Generation > 1 && c.Inventory.Attempt != nil {
@@ -111,7 +111,7 @@ func (c *checker) checkWrite(ctx context.Context, s *Step, write *merge.Write, r
 	findings, err := check.CRD(ctx, change)
 	s.Findings, s.reused = append(s.Findings, findings...), change.Reused
 	if write.Live != nil && !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.NotAdopted }) {
-		s.Findings = append(s.Findings, c.helmStillOwns(write.Live)...)
+		s.Findings = append(s.Findings, c.neighbourFindings(write.Live)...)
 	}
 	if err != nil || s.IsBlocked() {
 		return err

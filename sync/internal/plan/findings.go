@@ -1,18 +1,11 @@
 package plan
 
 import (
-	"maps"
-	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/check"
-	"github.com/crdsync/crdsync/sync/internal/ownership"
 	"github.com/crdsync/crdsync/sync/internal/target"
 )
 
@@ -50,47 +43,4 @@ func noteFindings(name string, notes []inventory.Note) []report.Finding {
 		findings = append(findings, check.Finding(note.Code, name, "%s", note.Message))
 	}
 	return findings
-}
-
-func (c *checker) helmStillOwns(crd metav1.Object) []report.Finding {
-	release := marks.HelmRelease(crd)
-	if release == "" {
-		return nil
-	}
-	return check.HelmStillOwns(crd, c.unkept[release])
-}
-
-// unkeptByRelease returns the live CRDs that each Helm release would delete
-// after this source is Ready. Those that the source is about to mark count as
-// kept, so that a plan, its sync and the next poll all say the same.
-func (c *checker) unkeptByRelease() map[string]marks.Unkept {
-	releases := map[string]marks.Unkept{}
-	for _, name := range slices.Sorted(maps.Keys(c.Live)) {
-		crd := c.Live[name]
-		release := marks.HelmRelease(crd)
-		if release == "" {
-			continue
-		}
-		unkept, ours := releases[release], c.answersFor(crd)
-		if ours && unkept.ListedAt == "" {
-			unkept.ListedAt = name
-		}
-		if willMark := ours && !c.Target.Source.Observe; !willMark && !marks.KeptByHelm(crd) {
-			unkept.CRDs, unkept.Annotation = append(unkept.CRDs, name), marks.KeepFromHelm
-		}
-		releases[release] = unkept
-	}
-	return releases
-}
-
-// answersFor reports whether the source ships a live CRD, and owns it, may adopt it or observes it.
-func (c *checker) answersFor(crd metav1.Object) bool {
-	name := crd.GetName()
-	if !c.Target.Ships(name) {
-		return false
-	}
-	verdict := ownership.Of(c.claimant, name, crd)
-	owner, marked := inventory.OwnerOf(crd)
-	adoptable := c.Target.Source.Adopt.Matches(name) && (!marked || owner.Namespace == c.Inventory.Owner.Namespace)
-	return verdict.Other == "" && (!verdict.Foreign || adoptable || c.Target.Source.Observe)
 }

@@ -22,7 +22,7 @@ func (c *checker) fromMetadata(name string) (step Step, known bool) {
 		known = known && owner != nil && owner.CRDs[name].Digest == entry.OwnerDigest
 	} else {
 		known = known && entry.Metadata == merge.Fingerprint(live)
-		step.Findings = append(step.Findings, c.helmStillOwns(live)...)
+		step.Findings = append(step.Findings, c.neighbourFindings(live)...)
 	}
 	entry.Notes = rendered.Notes
 	step.Entry = &entry

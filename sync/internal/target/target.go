@@ -52,6 +52,14 @@ type Target struct {
 type CRD struct {
 	Digest string
 	Notes  []inventory.Note
+	// CoWriter is set if the source's held release writes the CRD too.
+	CoWriter *inventory.CoWriter
+}
+
+// HoldsClaimant reports whether the source holds the Helm release that claims a CRD, as far as it can tell.
+func (t *Target) HoldsClaimant(crd, release string) bool {
+	coWriter := t.CRDs[crd].CoWriter
+	return t.Source.Hold && (coWriter == nil || coWriter.HelmRelease == release)
 }
 
 // Ships reports whether the source asks for the named CRD.
