@@ -29,15 +29,16 @@ const (
 
 	inventoryLabel = "cli-utils.sigs.k8s.io/inventory-id"
 
-	formatAnnotation      = "crdsync.dev/format"
-	stateAnnotation       = "crdsync.dev/state"
-	versionAnnotation     = "crdsync.dev/version"
-	revisionAnnotation    = "crdsync.dev/revision"
-	locatorAnnotation     = "crdsync.dev/locator"
-	pathAnnotation        = "crdsync.dev/path"
-	fingerprintAnnotation = "crdsync.dev/fingerprint"
-	attemptAnnotation     = "crdsync.dev/attempt"
-	releaseAnnotation     = "crdsync.dev/release"
+	formatAnnotation       = "crdsync.dev/format"
+	stateAnnotation        = "crdsync.dev/state"
+	versionAnnotation      = "crdsync.dev/version"
+	chartVersionAnnotation = "crdsync.dev/chart-version"
+	revisionAnnotation     = "crdsync.dev/revision"
+	locatorAnnotation      = "crdsync.dev/locator"
+	pathAnnotation         = "crdsync.dev/path"
+	fingerprintAnnotation  = "crdsync.dev/fingerprint"
+	attemptAnnotation      = "crdsync.dev/attempt"
+	releaseAnnotation      = "crdsync.dev/release"
 
 	reportKey    = "report.json.gz"
 	sharedKey    = "shared.json"
@@ -87,7 +88,7 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, key, value)
 	}
 	delete(cm.Annotations, attemptAnnotation)
-	for key, value := range map[string]string{pathAnnotation: inv.Ready.Path, releaseAnnotation: inv.Release} {
+	for key, value := range map[string]string{pathAnnotation: inv.Ready.Path, chartVersionAnnotation: inv.Ready.ChartVersion, releaseAnnotation: inv.Release} {
 		delete(cm.Annotations, key)
 		if value != "" {
 			cm.Annotations[key] = value
@@ -144,11 +145,12 @@ func decode(cm *corev1.ConfigMap) (*Inventory, error) {
 	}
 	inv.stored, inv.Release = cm, cm.Annotations[releaseAnnotation]
 	inv.Ready = Revision{
-		Locator:     cm.Annotations[locatorAnnotation],
-		Path:        cm.Annotations[pathAnnotation],
-		Version:     cm.Annotations[versionAnnotation],
-		ID:          cm.Annotations[revisionAnnotation],
-		Fingerprint: cm.Annotations[fingerprintAnnotation],
+		Locator:      cm.Annotations[locatorAnnotation],
+		Path:         cm.Annotations[pathAnnotation],
+		Version:      cm.Annotations[versionAnnotation],
+		ChartVersion: cm.Annotations[chartVersionAnnotation],
+		ID:           cm.Annotations[revisionAnnotation],
+		Fingerprint:  cm.Annotations[fingerprintAnnotation],
 	}
 	inv.Intact = errors.Join(inv.decodeAttempt(cm), inv.decodeEntries(cm), inv.decodeReport(cm), inv.decodeIncidents(cm)) == nil &&
 		cm.Annotations[formatAnnotation] == format && metav1.HasAnnotation(cm.ObjectMeta, versionAnnotation) &&

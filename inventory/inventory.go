@@ -42,7 +42,9 @@ type Revision struct {
 	// Path is where in the locator's content the CRDs are, or empty for its root.
 	Path    string `json:"path,omitempty"`
 	Version string `json:"version"`
-	ID      string `json:"id"`
+	// ChartVersion is the one in Chart.yaml, where the source's own is another, such as a Git tag.
+	ChartVersion string `json:"chartVersion,omitempty"`
+	ID           string `json:"id"`
 	// Fingerprint covers everything that decides the render.
 	Fingerprint string `json:"fingerprint"`
 }

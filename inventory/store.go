@@ -179,7 +179,7 @@ func sameContent(a, b *corev1.ConfigMap) bool {
 		return a == b
 	}
 	for _, key := range []string{
-		formatAnnotation, stateAnnotation, versionAnnotation, revisionAnnotation,
+		formatAnnotation, stateAnnotation, versionAnnotation, chartVersionAnnotation, revisionAnnotation,
 		locatorAnnotation, pathAnnotation, fingerprintAnnotation, attemptAnnotation, releaseAnnotation,
 	} {
 		if a.Annotations[key] != b.Annotations[key] {

@@ -140,7 +140,7 @@ func (f *followed) revision() *Revision {
 		if i != f.main {
 			ids = append(ids, part.ours.ID)
 		}
-		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.UnsupportedSetting, fmt.Sprint(part.SkipsCRDs))
+		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.UnsupportedSetting, fmt.Sprint(part.SkipsCRDs, part.WatchesDrift))
 	}
 	return &Revision{
 		Version: main.Version, Locator: main.Locator, ID: strings.Join(ids, ","),
@@ -149,7 +149,7 @@ func (f *followed) revision() *Revision {
 }
 
 // renderFollowed renders each part. Where two ship a CRD the later wins, as in Argo CD.
-func (l *Loader) renderFollowed(ctx context.Context, f *followed, kubeVersion string) (*Bundle, error) {
+func (l *Loader) renderFollowed(ctx context.Context, f *followed, held bool, kubeVersion string) (*Bundle, error) {
 	var (
 		whole  Bundle
 		noCRDs error
@@ -166,7 +166,7 @@ func (l *Loader) renderFollowed(ctx context.Context, f *followed, kubeVersion st
 		case err != nil:
 			return nil, follow.About(f.release, err)
 		case i == f.main:
-			whole.Version = bundle.Version
+			whole.Version, whole.ChartVersion = bundle.Version, bundle.ChartVersion
 		}
 		whole.Skipped += bundle.Skipped
 		whole.Duplicates, whole.Static = append(whole.Duplicates, bundle.Duplicates...), append(whole.Static, bundle.Static...)
@@ -179,7 +179,11 @@ func (l *Loader) renderFollowed(ctx context.Context, f *followed, kubeVersion st
 	}
 	whole.Version = cmp.Or(whole.Version, f.parts[f.main].ours.Version)
 	whole.CRDs = slices.SortedFunc(maps.Values(byName), func(a, b CRD) int { return cmp.Compare(a.Name, b.Name) })
-	l.noteNeighbourWrites(ctx, f, whole.CRDs, kubeVersion)
+	if held {
+		l.noteFollowedRelease(ctx, f, whole.CRDs, kubeVersion)
+	} else {
+		l.noteNeighbourWrites(ctx, f, whole.CRDs, kubeVersion)
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, follow.About(f.release, err)
 	}

@@ -30,7 +30,7 @@ func (noCRDsError) Unwrap() error { return ErrNoCRDs }
 // result is cached, and so is ErrNoCRDs. An empty kubeVersion is client-go's.
 func (l *Loader) Render(ctx context.Context, rev *Revision, kubeVersion string) (*Bundle, error) {
 	if rev.followed != nil {
-		return l.renderFollowed(ctx, rev.followed, kubeVersion)
+		return l.renderFollowed(ctx, rev.followed, rev.held, kubeVersion)
 	}
 	if rev.resolved == nil {
 		return nil, errors.New("the revision did not come from Resolve")
@@ -65,12 +65,15 @@ func (l *Loader) isIntact(crds []render.CRD) bool {
 }
 
 func newBundle(rev *Revision, result render.Result) *Bundle {
-	bundle := &Bundle{Version: cmp.Or(rev.Version, result.ChartVersion), Skipped: result.Skipped, Static: result.Static}
+	bundle := &Bundle{Version: cmp.Or(rev.Version, result.ChartVersion), ChartVersion: result.ChartVersion, Skipped: result.Skipped, Static: result.Static}
 	for _, crd := range result.CRDs {
 		bundle.CRDs = append(bundle.CRDs, CRD{Name: crd.Name, Digest: crd.Digest, File: crd.File, Names: crd.Names, UnknownFields: crd.UnknownFields})
 	}
 	for _, duplicate := range result.Duplicates {
 		bundle.Duplicates = append(bundle.Duplicates, Duplicate(duplicate))
+	}
+	if rev.held {
+		noteOwnRelease(bundle, rev.resolved.settings)
 	}
 	return bundle
 }

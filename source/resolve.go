@@ -34,6 +34,8 @@ type Revision struct {
 	resolved *resolved
 	// followed takes the place of resolved for a source that follows a release.
 	followed *followed
+	// held says that the source holds its release.
+	held bool
 }
 
 type resolved struct {
@@ -44,6 +46,14 @@ type resolved struct {
 
 // Resolve finds a source's current revision, and downloads no more than it must.
 func (l *Loader) Resolve(ctx context.Context, src config.Source) (*Revision, error) {
+	rev, err := l.resolveSource(ctx, src)
+	if err == nil && src.Hold {
+		rev.held, rev.Inputs = true, cache.Digest([]byte("held "+rev.Inputs))
+	}
+	return rev, err
+}
+
+func (l *Loader) resolveSource(ctx context.Context, src config.Source) (*Revision, error) {
 	if src.Follow != nil {
 		return l.resolveFollowed(ctx, src)
 	}

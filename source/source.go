@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/follow"
 	"github.com/crdsync/crdsync/source/internal/local"
@@ -81,6 +82,8 @@ func NewLoader(opts Options) *Loader {
 type Bundle struct {
 	// Version is the revision's, or else the chart's own, or else empty.
 	Version string
+	// ChartVersion is the one in Chart.yaml. It is empty if the source is no chart.
+	ChartVersion string
 	// CRDs are sorted by name.
 	CRDs []CRD
 	// Duplicates are the CRDs that come with different contents. CRDs has the first.
@@ -103,6 +106,8 @@ type CRD struct {
 	UnknownFields []string
 	// NeighbourWrites is set if the followed release writes the CRD too, and says what stops it.
 	NeighbourWrites string
+	// CoWriter is set in its place if the source holds that release.
+	CoWriter *inventory.CoWriter
 }
 
 // Duplicate is a CRD's name, and a file for each of its contents.

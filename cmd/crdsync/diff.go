@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/source"
 )
@@ -72,7 +73,7 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 			return err
 		}
 		if none := cmp.Or(errOld, err); none != nil {
-			cmd.PrintErrf("Note: %s\n", printer.Inert(none.Error()))
+			cmd.PrintErrf("Note: %s\n", prose.Inert(none.Error()))
 			old, updated = cmp.Or(old, &renderedSet{}), cmp.Or(updated, &renderedSet{})
 		}
 		changes, err := diffSets(old, updated)

@@ -20,6 +20,7 @@ var floors = []string{
 	"source",
 	"sync/internal",
 	"sync",
+	"sync/admission",
 	"sync/daemon/internal",
 	"sync/daemon",
 	"cmd/crdsync/internal",

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/cmd/crdsync/internal/rbac"
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 )
 
@@ -48,7 +48,7 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 		if err != nil {
 			return err
 		}
-		survey := rbac.Survey{KubeVersion: *kubeVersion, Warn: func(err error) { cmd.PrintErrln("warning:", printer.Inert(err.Error())) }}
+		survey := rbac.Survey{KubeVersion: *kubeVersion, Warn: func(err error) { cmd.PrintErrln("warning:", prose.Inert(err.Error())) }}
 		if survey.Loader, err = g.loader(cfg); err != nil {
 			return err
 		}

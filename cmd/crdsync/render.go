@@ -85,7 +85,7 @@ func renderConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names 
 		}
 		switch isMatch := member.Pattern != ""; {
 		case isMatch && errors.Is(err, source.ErrUnfollowable):
-			cmd.PrintErrf("Skipped %s: %s\n", member.Name, printer.Inert(err.Error()))
+			cmd.PrintErrf("Skipped %s: %s\n", member.Name, prose.Inert(err.Error()))
 		case err != nil && (!isMatch || !errors.Is(err, source.ErrNoCRDs)):
 			return nil, fmt.Errorf("%s: %w", member.Name, err)
 		}

@@ -39,6 +39,8 @@ The config is read again when its file changes, and on SIGHUP.`,
 	selected.addConfigFlags(flags)
 	flags.StringVar(&opts.Listen, "listen", ":8080", "the `address` for /healthz, /readyz and /metrics")
 	flags.StringVar(&opts.UI, "ui", "", "the `address` for the read-only status page (default none)")
+	flags.StringVar(&opts.Admission, "admission", "", "the `address` for the admission webhooks, which check every writer and hold releases (default none)")
+	flags.StringVar(&opts.AdmissionCerts, "admission-certs", "", "the `folder` with the webhooks' tls.crt and tls.key, which are read again when they change")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "write only while holding a lease, so that several replicas can run")
 	flags.StringVar(&opts.WebhookTokenFile, "webhook-token-file", "", "serve POST /sync/NAME to the bearer of the token in this `file`")
 	level := flags.String("log-level", "info", "the least `level` to log: debug, info, warn or error")

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
@@ -71,7 +72,7 @@ func waitForSource(cmd *cobra.Command, store *inventory.Store, name, version str
 			if state != report.Ready {
 				outcome = fmt.Sprintf("was made Ready; the source is now %s.", state)
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), printer.Inert(strings.TrimSpace(name+" "+inv.Ready.Version)+" "+outcome))
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), prose.Inert(strings.TrimSpace(name+" "+inv.Ready.Version)+" "+outcome))
 			return err
 		}
 		if !time.Now().Before(end) {
@@ -82,7 +83,7 @@ func waitForSource(cmd *cobra.Command, store *inventory.Store, name, version str
 			return exitFailed
 		}
 		if obstacle != said {
-			cmd.PrintErrf("waiting for %s: %s\n", printer.Inert(name), printer.Inert(obstacle))
+			cmd.PrintErrf("waiting for %s: %s\n", prose.Inert(name), prose.Inert(obstacle))
 			said = obstacle
 		}
 		time.Sleep(min(waitPause, time.Until(end)))

@@ -3,6 +3,7 @@
 package crdspec
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
@@ -153,6 +154,20 @@ func Schema(crd *CRD, version string) *apiextensionsv1.JSONSchemaProps {
 // HasWebhook reports whether a webhook converts between the versions.
 func HasWebhook(crd *CRD) bool {
 	return crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// WebhookClient returns how the server reaches the conversion webhook, or nil.
+func WebhookClient(crd *CRD) *apiextensionsv1.WebhookClientConfig {
+	if !HasWebhook(crd) || crd.Spec.Conversion.Webhook == nil {
+		return nil
+	}
+	return crd.Spec.Conversion.Webhook.ClientConfig
+}
+
+// HasWorkingCA reports whether the conversion webhook's caBundle holds a certificate.
+func HasWorkingCA(crd *CRD) bool {
+	client := WebhookClient(crd)
+	return client != nil && x509.NewCertPool().AppendCertsFromPEM(client.CABundle)
 }
 
 // IsMetaField reports whether the server, not the schema, defines this field of

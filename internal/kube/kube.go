@@ -20,6 +20,10 @@ import (
 // LeaseName is the Lease that replicas compete for, in the inventory's namespace.
 const LeaseName = "crdsync"
 
+// HoldsName is the ConfigMap, in the same namespace, through which a replica has the leader poll a source.
+// An inventory's name has no dot, so none can take this one.
+const HoldsName = "crdsync.holds"
+
 // Connect returns the client config for a kubeconfig file and context. Either
 // may be empty, for kubectl's default.
 func Connect(kubeconfig, context, userAgent string) (*rest.Config, error) {

@@ -22,6 +22,10 @@ const (
 	// crdsync sets, which tells its annotation from a person's.
 	AllowDelete = "crdsync.dev/allow-delete"
 	Pruning     = "pruning"
+	// AllowChange lets one change past admission. Its value is the digest that the refusal gave.
+	AllowChange = "crdsync.dev/allow-change"
+	// Conversion says that a CRD has a webhook, where no entry of its managedFields may.
+	Conversion = "crdsync.dev/conversion"
 
 	wave = "crdsync.dev/wave"
 )

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Count returns "1 object" or "3 objects".
@@ -41,4 +42,18 @@ func List(items []string, limit int) string {
 		return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 	}
 	return strings.Join(items, "")
+}
+
+// Inert escapes the characters by which text from a source could steer a
+// terminal, or forge a line of output.
+func Inert(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
 }

@@ -21,6 +21,7 @@ const configPace = 500 * time.Millisecond
 type configWatcher struct {
 	opts     Options
 	onBroken func(error)
+	onLoaded func(*config.Config)
 	// changed holds a signal when the config has been replaced.
 	changed chan struct{}
 	loaded  [sha256.Size]byte
@@ -89,6 +90,7 @@ func (w *configWatcher) reload() {
 		return
 	}
 	w.opts.Log.Info("config reloaded", zap.Int("sources", len(cfg.Sources)))
+	w.onLoaded(cfg)
 	signalOnce(w.changed)
 }
 

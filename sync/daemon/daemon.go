@@ -1,5 +1,5 @@
 // Package daemon keeps a cluster in sync for ever: on a schedule, on drift, and under a config that
-// can change. It adds the watches, the lease, the HTTP routes and the metrics to what package sync does once.
+// can change. It adds the watches, the lease, the HTTP routes, admission and the metrics to what package sync does once.
 package daemon
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/controller"
+	"github.com/crdsync/crdsync/sync/internal/hold"
 	"github.com/crdsync/crdsync/sync/internal/reconcile"
 )
 
@@ -41,6 +42,8 @@ type Options struct {
 
 	// Listen is the address for the probes and the metrics, and UI that of the status page. Either may be empty.
 	Listen, UI string
+	// Admission, if set, is the address for the admission webhooks. AdmissionCerts is the folder with their tls.crt and tls.key.
+	Admission, AdmissionCerts string
 	// LeaderElect has the daemon write only while it holds a lease.
 	LeaderElect bool
 	// WebhookTokenFile, if set, holds the token for POST /sync/NAME.
@@ -53,6 +56,7 @@ type daemon struct {
 	namespace  string
 	core       corev1client.CoreV1Interface
 	store      *inventory.Store
+	mailbox    *hold.Mailbox
 	config     *configWatcher
 	crds       *crdWatch
 	metrics    *metrics
@@ -68,17 +72,19 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	servers, err := d.listen()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	servers, err := d.listen(ctx)
 	if err != nil {
 		return err
 	}
 	d.Log.Info("started", zap.String("version", build.Version()), zap.String("config", d.ConfigFile), zap.String("namespace", d.namespace))
 	defer d.Log.Info("stopped")
 
-	group, ctx := errgroup.WithContext(ctx)
 	d.recorder = newRecorder(ctx, d.core)
 	for _, s := range servers {
-		group.Go(func() error { return s.serve(ctx) })
+		group.Go(func() error { return s.serve(ctx, d.Log) })
 	}
 	group.Go(func() error { d.config.run(ctx); return nil })
 	group.Go(func() error { d.crds.RunWithContext(ctx); return nil })
@@ -111,6 +117,9 @@ func newDaemon(opts Options) (d *daemon, err error) {
 	if d.store, err = inventory.NewStore(d.restConfig, d.namespace); err != nil {
 		return nil, err
 	}
+	if d.mailbox, err = hold.NewMailbox(d.restConfig, d.namespace); err != nil {
+		return nil, err
+	}
 	d.crds, err = newCRDWatch(d.restConfig, func(name string, owners ...string) {
 		if t := d.term.Load(); t != nil {
 			t.controller.CRDChanged(name, owners...)
@@ -118,7 +127,8 @@ func newDaemon(opts Options) (d *daemon, err error) {
 		}
 	})
 	d.metrics = newMetrics(d)
-	d.config.onBroken = d.announceBrokenConfig
+	d.config.onBroken, d.config.onLoaded = d.announceBrokenConfig, d.warnOfIdleHolds
+	d.warnOfIdleHolds(cfg)
 	return d, err
 }
 
@@ -164,11 +174,16 @@ func (d *daemon) runTerm(ctx context.Context, first *config.Config) error {
 	defer cancel()
 	hooks := controller.Hooks{BeforePoll: t.follower.trace, AfterPoll: d.metrics.observePoll, AfterSync: d.announceSync, Log: d.Log}
 	running.Go(func() { t.controller.Run(ctx, hooks) })
+	serveHolds := sync.OnceFunc(func() { running.Go(func() { d.mailbox.Serve(ctx, t.answer) }) })
 	for cfg := first; cfg.Limits == first.Limits; cfg, _ = d.config.current() {
 		for _, gone := range t.controller.SetSources(ctx, t.follower.expand(ctx, cfg.Sources)) {
 			d.metrics.forget(gone)
 		}
 		t.started.Store(true)
+		// Only a config that holds needs the right to watch the mailbox.
+		if d.holds(cfg) {
+			serveHolds()
+		}
 		select {
 		case <-ctx.Done():
 			return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/crdsync/crdsync/internal/build"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/admission"
 	"github.com/crdsync/crdsync/sync/internal/target"
 )
 
@@ -31,6 +32,8 @@ type metrics struct {
 
 	pollDuration, syncDuration *prometheus.HistogramVec
 	syncs, repairs             *prometheus.CounterVec
+	reviewDuration             *prometheus.HistogramVec
+	reviews                    *prometheus.CounterVec
 }
 
 func newMetrics(d *daemon) *metrics {
@@ -48,10 +51,27 @@ func newMetrics(d *daemon) *metrics {
 		syncDuration: duration("crdsync_sync_duration_seconds", "The time to check a source against the cluster, write it and wait for it."),
 		syncs:        counter("crdsync_syncs_total", "Syncs, by the state that they ended in.", "source", "state"),
 		repairs:      counter("crdsync_repairs_total", "CRDs put back after drift.", "source"),
+		reviews:      counter("crdsync_admission_reviews_total", "Requests that admission has answered, by their verdict.", "webhook", "verdict"),
+		reviewDuration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "crdsync_admission_duration_seconds", Help: "The time to answer the API server.", Buckets: []float64{0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30},
+		}, []string{"webhook"}),
 	}
-	m.registry.MustRegister(m, m.pollDuration, m.syncDuration, m.syncs, m.repairs,
+	m.registry.MustRegister(m, m.pollDuration, m.syncDuration, m.syncs, m.repairs, m.reviews, m.reviewDuration,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if d.Admission != "" {
+		// A series that starts at 1 shows no increase.
+		for _, webhook := range []string{"crds", "helm-releases", "applications"} {
+			for _, verdict := range []admission.Verdict{admission.Admitted, admission.Refused, admission.Retry, admission.Warned, admission.Unchecked} {
+				m.reviews.WithLabelValues(webhook, string(verdict))
+			}
+		}
+	}
 	return m
+}
+
+func (m *metrics) observeReview(r admission.Result) {
+	m.reviews.WithLabelValues(r.Webhook, string(r.Verdict)).Inc()
+	m.reviewDuration.WithLabelValues(r.Webhook).Observe(r.Took.Seconds())
 }
 
 func (m *metrics) observePoll(t *target.Target) {

@@ -1,25 +1,16 @@
 package daemon
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
-	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/build"
-	"github.com/crdsync/crdsync/internal/charset"
-	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/daemon/internal/statuspage"
 )
 
@@ -35,7 +26,7 @@ type server struct {
 }
 
 // listen binds every address first, so that a taken port stops the start.
-func (d *daemon) listen() ([]server, error) {
+func (d *daemon) listen(ctx context.Context) ([]server, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", d.serveReady)
@@ -47,20 +38,29 @@ func (d *daemon) listen() ([]server, error) {
 		mux.HandleFunc("POST /sync/{name}", d.serveWebhook)
 	}
 
+	reviews, secure, err := d.admission(ctx)
+	if err != nil {
+		return nil, err
+	}
+
 	var servers []server
 	for _, endpoint := range []struct {
 		flag, address string
 		handler       http.Handler
-	}{{"listen", d.Listen, mux}, {"ui", d.UI, statuspage.Handler(d.status)}} {
+		tls           *tls.Config
+	}{{"listen", d.Listen, mux, nil}, {"ui", d.UI, statuspage.Handler(d.status), nil}, {"admission", d.Admission, reviews, secure}} {
 		if endpoint.address == "" {
 			continue
 		}
-		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", endpoint.address)
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", endpoint.address)
 		if err != nil {
 			for _, s := range servers {
 				_ = s.listener.Close()
 			}
 			return nil, fmt.Errorf("%w; choose another address with --%s", err, endpoint.flag)
+		}
+		if endpoint.tls != nil {
+			listener = tls.NewListener(listener, endpoint.tls)
 		}
 		d.Log.Info("listening", zap.String("flag", endpoint.flag), zap.Stringer("address", listener.Addr()))
 		servers = append(servers, server{listener, endpoint.handler})
@@ -77,8 +77,9 @@ func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-func (s server) serve(ctx context.Context) error {
+func (s server) serve(ctx context.Context, log *zap.Logger) error {
 	httpServer := &http.Server{Handler: s.handler, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
+	httpServer.ErrorLog = zap.NewStdLog(log)
 	failed := make(chan error, 1)
 	go func() { failed <- httpServer.Serve(s.listener) }()
 	select {
@@ -92,78 +93,4 @@ func (s server) serve(ctx context.Context) error {
 		return httpServer.Close()
 	}
 	return nil
-}
-
-// webhookToken reads the file at each request, so that a rotated token counts at once.
-func (d *daemon) webhookToken() ([]byte, error) {
-	data, err := os.ReadFile(d.WebhookTokenFile)
-	if err != nil {
-		return nil, fmt.Errorf("reading --webhook-token-file: %w", err)
-	}
-	token := bytes.TrimSpace(charset.ToUTF8(data))
-	if len(token) == 0 {
-		return nil, fmt.Errorf("--webhook-token-file %s is empty; put a long random token in it", d.WebhookTokenFile)
-	}
-	return token, nil
-}
-
-func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
-	token, err := d.webhookToken()
-	if err != nil {
-		d.Log.Error("a request to sync was refused", zap.Error(err))
-		http.Error(w, "the token cannot be read; see the log", http.StatusInternalServerError)
-		return
-	}
-	scheme, offered, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Digests, so that the time does not even tell the length.
-	want, got := sha256.Sum256(token), sha256.Sum256([]byte(strings.TrimSpace(offered)))
-	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(want[:], got[:]) != 1 {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		http.Error(w, "send the token as Authorization: Bearer TOKEN", http.StatusUnauthorized)
-		return
-	}
-	switch t := d.term.Load(); {
-	case t == nil || !t.started.Load():
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, "this replica is not the leader, or is still starting; try again", http.StatusServiceUnavailable)
-	case !t.follower.trigger(r.PathValue("name")):
-		http.Error(w, "the config has no source of that name", http.StatusNotFound)
-	default:
-		w.WriteHeader(http.StatusAccepted)
-	}
-}
-
-const statusTimeout = 10 * time.Second
-
-// status is what the page shows: the leader's own knowledge, or else the inventories.
-func (d *daemon) status(ctx context.Context) statuspage.Status {
-	cfg, broken := d.config.current()
-	status := statuspage.Status{Version: build.Version(), Namespace: d.namespace, ConfigError: broken}
-	if t := d.term.Load(); t != nil {
-		for _, s := range t.controller.Statuses() {
-			status.Sources = append(status.Sources, statuspage.Source{Source: s.Source, Wave: s.Wave, LastReady: s.LastReady})
-		}
-		return status
-	}
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	recorded, err := d.store.Status(ctx)
-	status.Standby, status.ReadError = true, err
-	for _, result := range recorded.Sources {
-		wave, configured := waveOf(cfg, result.Name)
-		status.Sources = append(status.Sources, statuspage.Source{Source: result, Wave: wave, Removed: !configured})
-	}
-	return status
-}
-
-// waveOf knows a glob's matches by their names, which begin with the glob's.
-func waveOf(cfg *config.Config, name string) (wave int, configured bool) {
-	at := slices.IndexFunc(cfg.Sources, func(src config.Source) bool { return src.Name == name })
-	if at < 0 {
-		at = slices.IndexFunc(cfg.Sources, func(src config.Source) bool { return source.IsGlob(src) && strings.HasPrefix(name, src.Name+"-") })
-	}
-	if at < 0 {
-		return 0, false
-	}
-	return cfg.Sources[at].Wave, true
 }

@@ -28,9 +28,10 @@ type helmRelease struct {
 			CRDs           string
 			PreserveValues bool
 		}
-		Values        map[string]any
-		ValuesFrom    []valuesReference
-		PostRenderers []struct {
+		DriftDetection struct{ Mode string }
+		Values         map[string]any
+		ValuesFrom     []valuesReference
+		PostRenderers  []struct {
 			Kustomize struct{ Patches []patch }
 		}
 	}
@@ -55,7 +56,8 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 	if err != nil {
 		return nil, err
 	}
-	part.ReleaseName, part.Namespace = release.name(), cmp.Or(spec.TargetNamespace, release.Metadata.Namespace)
+	part.ReleaseName, part.Namespace = release.name(), release.namespace()
+	part.WatchesDrift = cmp.Or(spec.DriftDetection.Mode, "disabled") != "disabled"
 	// helm-controller defaults upgrade.crds to Create too, contrary to its docs.
 	part.SkipsCRDs = spec.Install.CRDs == "Skip" && spec.Upgrade.CRDs == "Skip"
 	if spec.Upgrade.PreserveValues {
@@ -68,6 +70,22 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 	}
 	part.Values, part.Secrets, err = r.valuesOf(ctx, release)
 	return []Part{part}, err
+}
+
+// Deploying returns the NAMESPACE/NAME of the matches that deploy a Helm release to this cluster.
+func (r Reader) Deploying(ctx context.Context, glob Ref, selector string, deployed types.NamespacedName) (names []string, err error) {
+	objects, err := r.matching(ctx, glob, selector)
+	for _, object := range objects {
+		var release helmRelease
+		if decode(object.Object, &release) == nil && release.Spec.KubeConfig == nil && deployed.Namespace == release.namespace() && deployed.Name == release.name() {
+			names = append(names, object.GetNamespace()+"/"+object.GetName())
+		}
+	}
+	return names, err
+}
+
+func (h helmRelease) namespace() string {
+	return cmp.Or(h.Spec.TargetNamespace, h.Metadata.Namespace)
 }
 
 // name is the Helm release's, shortened as helm-controller does.

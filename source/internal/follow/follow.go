@@ -55,6 +55,8 @@ type Part struct {
 	Directory *Directory
 	// SkipsCRDs says that the neighbour leaves out the chart's crds/ folder.
 	SkipsCRDs bool
+	// WatchesDrift says that Flux keeps comparing the live objects with the release's.
+	WatchesDrift bool
 	// UnsupportedSetting, if set, names a setting that crdsync does not apply, and that may change the CRDs.
 	UnsupportedSetting string
 }

@@ -93,7 +93,15 @@ func (r Ref) Scope() string {
 
 // Matches returns the releases that a glob matches, the oldest first. It leaves out
 // those that are being deleted. A kind that is not installed has no matches.
-func (r Reader) Matches(ctx context.Context, glob Ref, selector string) ([]Ref, error) {
+func (r Reader) Matches(ctx context.Context, glob Ref, selector string) (matches []Ref, err error) {
+	objects, err := r.matching(ctx, glob, selector)
+	for _, object := range objects {
+		matches = append(matches, Ref{glob.Kind, object.GetNamespace(), object.GetName()})
+	}
+	return matches, err
+}
+
+func (r Reader) matching(ctx context.Context, glob Ref, selector string) ([]unstructured.Unstructured, error) {
 	objects, err := r.Objects.List(ctx, glob.Kind.Resource(), glob.Scope(), selector)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -106,11 +114,11 @@ func (r Reader) Matches(ctx context.Context, glob Ref, selector string) ([]Ref, 
 	slices.SortStableFunc(objects, func(a, b unstructured.Unstructured) int {
 		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
 	})
-	var matches []Ref
+	var matches []unstructured.Unstructured
 	for _, object := range objects {
 		matched, _ := path.Match(glob.Namespace+"/"+glob.Name, object.GetNamespace()+"/"+object.GetName()) // The config refuses malformed globs.
 		if matched && object.GetDeletionTimestamp() == nil {
-			matches = append(matches, Ref{glob.Kind, object.GetNamespace(), object.GetName()})
+			matches = append(matches, object)
 		}
 	}
 	return matches, nil

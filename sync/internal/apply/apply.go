@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
@@ -39,6 +40,8 @@ type Result struct {
 	Wrote   bool
 	Changed []string
 	Written cluster.CRDs
+	// CreatedAt is when the last CRD was created that the source's held release has among its templates.
+	CreatedAt time.Time
 }
 
 // DryRun returns the result of an Apply in which every write succeeds, and writes nothing.
@@ -77,6 +80,9 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (Result, error) {
 		result.Wrote, err = true, a.writeAll(ctx, p, result.Inventory, writes)
 	}
 	for _, w := range writes {
+		if w.createdAt.After(result.CreatedAt) {
+			result.CreatedAt = w.createdAt
+		}
 		if len(w.written) > 0 {
 			result.Changed, result.Written[w.Name] = append(result.Changed, w.Name), w.written[len(w.written)-1].crd
 		}

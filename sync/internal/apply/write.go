@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -38,6 +39,8 @@ type write struct {
 	migrated bool
 	// written has each write of the CRD. There are several if it had to be planned again halfway.
 	written []*aftermath
+	// createdAt is set if the CRD is new, and is among the templates of the source's held release.
+	createdAt time.Time
 }
 
 // run writes the CRD as it was checked, and asks for a new step if it has changed.
@@ -146,7 +149,8 @@ func withLateHarm(before, since []report.Finding) []report.Finding {
 
 // put is one server-side apply, after taking over other managers' fields if it has to.
 func (w *write) put(ctx context.Context, next, live *crdspec.CRD) (*cluster.Metadata, *health.Expectation, error) {
-	merged, err := merge.New(next, live, w.inventory.Owner, w.Adopts)
+	writer := w.plan.WriterOf(*w.Step)
+	merged, err := merge.New(next, live, writer)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -166,9 +170,36 @@ func (w *write) put(ctx context.Context, next, live *crdspec.CRD) (*cluster.Meta
 	if err != nil {
 		return nil, nil, err
 	}
-	w.Adopts = false
+	if w.Adopts = false; writer.CoWriter != nil {
+		if live == nil && writer.CoWriter.Templated {
+			w.createdAt = time.Now()
+		}
+		if written, err = w.disclaim(ctx, written); err != nil {
+			return nil, nil, fmt.Errorf("leaving its fields to the release: %w", err)
+		}
+	}
 	if live != nil && merged.SpecChanges {
 		return written, health.Updated(live, merged.Next), nil
 	}
 	return written, health.Created(merged.Next), nil
+}
+
+// disclaim follows an apply, which cannot set a field without owning it.
+func (w *write) disclaim(ctx context.Context, written *cluster.Metadata) (*cluster.Metadata, error) {
+	for conflicts, current := 0, written; ; conflicts++ {
+		entries, err := merge.Disclaim(current)
+		if err != nil {
+			return nil, err
+		}
+		current, err = w.applier.Client.PatchMetadata(ctx, w.Name, cluster.MetadataPatch{ManagedFields: entries, ResourceVersion: current.ResourceVersion})
+		if !apierrors.IsConflict(err) || conflicts == limit.Conflicts {
+			return current, err
+		}
+		if current, err = w.applier.Client.GetMetadata(ctx, w.Name); err != nil {
+			return nil, err
+		}
+		if current == nil || current.UID != written.UID || current.Generation != written.Generation {
+			return nil, errStale
+		}
+	}
 }

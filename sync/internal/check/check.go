@@ -36,7 +36,7 @@ var (
 	}
 )
 
-// Change is a write that crdsync intends, and all that the checks know of it.
+// Change is a write that crdsync intends, or that admission is asked about, and all that the checks know of it.
 type Change struct {
 	*merge.Write
 	Client    *cluster.Client
@@ -44,6 +44,8 @@ type Change struct {
 	Source    config.Source
 	Revision  inventory.Revision
 	Inventory *inventory.Inventory
+	// Review is set at admission, where only Objects is run, and the three fields above are not.
+	Review *Review
 	// Foreign is true if the CRD exists, and no source of the config owns it.
 	Foreign bool
 	// Exclusion returns the glob that leaves out this CRD and those like it.
@@ -97,7 +99,13 @@ func (c *Change) List(ctx context.Context) {
 	change.ReleaseMoved = func(ctx context.Context, release, version string) bool {
 		return c.Referrers.ReleaseMoved(ctx, release, c.kindAt(version))
 	}
-	c.Scan = scan.Run(ctx, c.Client, change, !c.ReadOnly)
+	following := scan.Follow
+	if c.Review != nil {
+		following = scan.FollowIfAny
+	} else if c.ReadOnly {
+		following = scan.ListOnly
+	}
+	c.Scan = scan.Run(ctx, c.Client, change, following)
 }
 
 func run(ctx context.Context, c *Change, stages [][]check) ([]report.Finding, error) {
@@ -143,7 +151,7 @@ func (c *Change) trims() bool {
 
 // Route says which stored versions are in the way of the write.
 func (c *Change) Route() migrate.Route {
-	if c.Live == nil {
+	if c.Live == nil || c.Review != nil {
 		return migrate.Route{}
 	}
 	return migrate.RouteTo(c.Live, c.Next, c.Source.Migrate)
@@ -174,17 +182,6 @@ func (c *Change) found(code report.Code, format string, args ...any) []report.Fi
 	return []report.Finding{Finding(code, c.Next.Name, format, args...)}
 }
 
-// allowable returns a finding that states a harm. It goes on with the way out or,
-// if the source's allow list accepts the harm, with that.
-func (c *Change) allowable(code report.Code, harm, wayOut string) []report.Finding {
-	if !c.Source.Allows(code, c.Next.Name, c.Revision.Version) {
-		return c.found(code, "%s. %s.", harm, wayOut)
-	}
-	findings := c.found(code, "%s. The source's allow list accepts this.", harm)
-	findings[0].Blocking, findings[0].Allowed = false, true
-	return findings
-}
-
 // about gives findings their objects. Without any, there is no finding.
 func about(objects *scan.Tally, findings []report.Finding) []report.Finding {
 	if objects.Count == 0 {
@@ -192,11 +189,6 @@ func about(objects *scan.Tally, findings []report.Finding) []report.Finding {
 	}
 	findings[0].Count, findings[0].Objects = objects.Count, objects.Sample
 	return findings
-}
-
-// allowing is the setting that accepts a finding on this CRD alone.
-func (c *Change) allowing(code report.Code) string {
-	return fmt.Sprintf("allow: [{code: %s, crd: %s}] (--allow %[1]s:%[2]s)", code, c.Next.Name)
 }
 
 // How many field paths a message names.

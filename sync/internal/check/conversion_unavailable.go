@@ -62,9 +62,8 @@ func (c *Change) checkNewWebhook(ctx context.Context, address conversion.Address
 	ready, err := c.Client.HasReadyEndpoint(ctx, service.Namespace, service.Name)
 	switch {
 	case cluster.IsUnauthorized(err):
-		return c.allowable(report.Unverifiable,
-			fmt.Sprintf("The endpoints of the webhook's Service %s cannot be checked: %s", service, cluster.Explain(err, "list", discoveryv1.Resource("endpointslices"))),
-			"Or go on unchecked with "+c.allowing(report.Unverifiable)), nil
+		return c.cannotCheck(fmt.Sprintf("The endpoints of the webhook's Service %s cannot be checked: %s",
+			service, cluster.Explain(err, "list", discoveryv1.Resource("endpointslices"))), err), nil
 	case err != nil:
 		return nil, fmt.Errorf("listing the endpoints of the Service %s: %w", service, err)
 	case ready:

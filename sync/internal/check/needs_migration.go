@@ -13,7 +13,10 @@ func needsMigration(ctx context.Context, c *Change) ([]report.Finding, error) {
 	if c.Source.Migrate {
 		return nil, nil
 	}
-	const wayOut = "Set migrate: true (--migrate) to rewrite them as %s."
+	wayOut := "Set migrate: true (--migrate) to rewrite them as %s."
+	if c.Review != nil {
+		wayOut = "Let crdsync apply this CRD first, with migrate: true (--migrate), which rewrites them as %s."
+	}
 	objects, storage := c.objects(ctx), crdspec.Storage(c.Next)
 	if route := c.Route(); len(route.Stranded) > 0 {
 		fate := "be removed"

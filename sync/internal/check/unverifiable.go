@@ -2,6 +2,8 @@ package check
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
@@ -24,9 +26,24 @@ func (c *Change) cannotList(err error) []report.Finding {
 	c.listFailed = true
 	reason := "The change has to be checked against the live objects, and they cannot be listed: " +
 		cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))
+	// If the objects could be read as they are stored, only their form in another version is unknown.
+	failedVersion := c.Found().FailedVersion
+	if c.Review != nil && cluster.IsConversionFailure(err) && !slices.Contains(c.Live.Status.StoredVersions, failedVersion) {
+		return c.allowable(report.ConversionUnavailable, fmt.Sprintf("The objects could not be checked as %s: %s",
+			failedVersion, cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))), "")
+	}
 	if c.trims() {
 		return c.found(report.Unverifiable,
 			"%s. No setting lifts this, because objects may still be stored as %s.", reason, prose.List(c.Route().Stranded, 5))
+	}
+	return c.cannotCheck(reason, err)
+}
+
+// cannotCheck blocks. But admission judges every CRD of the cluster, and must not stop those that crdsync has no rights for.
+func (c *Change) cannotCheck(reason string, err error) []report.Finding {
+	if c.Review != nil && cluster.IsUnauthorized(err) {
+		c.Review.Unchecked = true
+		return Accepted(report.Unverifiable, c.Next.Name, reason+". It is let through unchecked.")
 	}
 	return c.allowable(report.Unverifiable, reason, "Or go on unchecked with "+c.allowing(report.Unverifiable))
 }

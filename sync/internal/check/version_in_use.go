@@ -59,8 +59,8 @@ func (c *Change) kindAt(version string) schema.GroupVersionKind {
 func versionInUse(ctx context.Context, c *Change) ([]report.Finding, error) {
 	var findings []report.Finding
 	for _, u := range c.withdrawn(ctx, c.objects(ctx)) {
-		if u.exist() && !c.Source.Allows(report.VersionInUse, c.Next.Name, c.Revision.Version) {
-			u.dependentsPending = crdspec.Serves(c.Live, u.version)
+		if u.exist() && c.acceptance(report.VersionInUse) == "" {
+			u.dependentsPending = c.Review == nil && crdspec.Serves(c.Live, u.version)
 			findings = append(findings, c.inUse(u)...)
 		}
 	}

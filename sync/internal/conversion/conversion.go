@@ -31,10 +31,10 @@ type Address struct {
 
 // AddressOf returns the zero Address for a CRD without a webhook.
 func AddressOf(crd *crdspec.CRD) Address {
-	if !crdspec.HasWebhook(crd) || crd.Spec.Conversion.Webhook == nil || crd.Spec.Conversion.Webhook.ClientConfig == nil {
+	client := crdspec.WebhookClient(crd)
+	if client == nil {
 		return Address{}
 	}
-	client := crd.Spec.Conversion.Webhook.ClientConfig
 	if client.Service != nil {
 		return Address{Service: types.NamespacedName{Namespace: client.Service.Namespace, Name: client.Service.Name}}
 	}

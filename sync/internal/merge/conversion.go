@@ -1,7 +1,6 @@
 package merge
 
 import (
-	"crypto/x509"
 	"maps"
 	"strings"
 
@@ -36,7 +35,7 @@ func mergeConversion(rendered, live *crdspec.CRD, managers *managers) (*apiexten
 
 	switch {
 	case crdspec.HasWebhook(rendered):
-		if hasWorkingCA(live) && next[caBundlePath] == nil {
+		if crdspec.HasWorkingCA(live) && next[caBundlePath] == nil {
 			next[caBundlePath] = current[caBundlePath]
 		}
 		maps.Copy(next, theirs)
@@ -64,11 +63,4 @@ func keepOneAddress(next, theirs flatFields) {
 	if next[urlPath] != nil {
 		maps.DeleteFunc(next, func(path string, _ any) bool { return strings.HasPrefix(path, servicePath) })
 	}
-}
-
-func hasWorkingCA(crd *crdspec.CRD) bool {
-	if !crdspec.HasWebhook(crd) || crd.Spec.Conversion.Webhook == nil || crd.Spec.Conversion.Webhook.ClientConfig == nil {
-		return false
-	}
-	return x509.NewCertPool().AppendCertsFromPEM(crd.Spec.Conversion.Webhook.ClientConfig.CABundle)
 }

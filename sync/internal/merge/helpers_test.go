@@ -87,7 +87,7 @@ func installed(t *testing.T, crd fixture.CRD) *crdspec.CRD {
 
 func newWrite(t *testing.T, rendered fixture.CRD, live *crdspec.CRD, adopting bool) *Write {
 	t.Helper()
-	w, err := New(decoded(rendered), live, owner, adopting)
+	w, err := New(decoded(rendered), live, Writer{Owner: owner, Adopting: adopting})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/sync/internal/managed"
 )
@@ -145,7 +146,7 @@ func VersionsRewritten(crd metav1.Object) bool {
 
 // HasWebhook reports, from a CRD's metadata alone, whether it has a conversion webhook.
 func HasWebhook(crd metav1.Object) bool {
-	return slices.ContainsFunc(crd.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+	return crd.GetAnnotations()[marks.Conversion] != "" || slices.ContainsFunc(crd.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
 		return e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.GetRawBytes(), []byte(`"f:conversionReviewVersions"`))
 	})
 }

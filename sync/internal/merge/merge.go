@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 )
 
@@ -36,13 +37,24 @@ type Write struct {
 
 	metadata   appliedMetadata
 	conversion map[string]any
-	// unowned is true if crdsync does not yet own every label and annotation that it applies.
-	unowned bool
+	// misowned is true if crdsync does not yet own every label and annotation that it applies
+	// or, beside a CoWriter, if it owns anything but its own marks.
+	misowned bool
 }
 
-// New merges a decoded, rendered CRD with the live one. adopting says that no
-// crdsync source has managed it so far.
-func New(rendered, live *crdspec.CRD, owner inventory.Owner, adopting bool) (*Write, error) {
+// Writer is the source that writes a CRD.
+type Writer struct {
+	Owner inventory.Owner
+	// Adopting says that no crdsync source has managed the CRD so far.
+	Adopting bool
+	// CoWriter is set if a held release writes the CRD too. Disclaim then has to follow the apply.
+	CoWriter *inventory.CoWriter
+}
+
+// New merges a decoded, rendered CRD with the live one.
+func New(rendered, live *crdspec.CRD, writer Writer) (*Write, error) {
+	// An installer that goes on writing keeps what it has.
+	adopting := writer.Adopting && writer.CoWriter == nil
 	base := live
 	if live == nil {
 		base = &crdspec.CRD{}
@@ -57,20 +69,27 @@ func New(rendered, live *crdspec.CRD, owner inventory.Owner, adopting bool) (*Wr
 	if next.Spec.Conversion, w.conversion, err = mergeConversion(rendered, base, managers); err != nil {
 		return nil, err
 	}
-	w.metadata = metadataToApply(rendered, base, managers, owner, adopting)
+	w.metadata = metadataToApply(rendered, base, managers, writer)
+	if writer.CoWriter != nil && crdspec.HasWebhook(next) {
+		w.metadata.annotations[marks.Conversion] = string(apiextensionsv1.WebhookConverter)
+	}
 	dropped := w.metadata.applyTo(next, managers, adopting)
 	w.SpecChanges = live == nil || !crdspec.SameSpec(live, next)
 	if live == nil {
 		return w, nil
 	}
-	w.unowned = !w.metadata.ownedBy(managers.ours)
+	if owned := w.metadata.paths(); writer.CoWriter != nil {
+		w.misowned = !managers.ours.Equals(ownMarks(owned))
+	} else {
+		w.misowned = !owned.Difference(managers.ours).Empty()
+	}
 	w.Takeover, err = managers.takeOver(removedSpecFields(live, next).Union(dropped), adopting)
 	return w, err
 }
 
 // Needed reports whether there is anything to write.
 func (w *Write) Needed() bool {
-	return w.SpecChanges || w.unowned ||
+	return w.SpecChanges || w.misowned ||
 		!maps.Equal(w.Live.Labels, w.Next.Labels) || !maps.Equal(w.Live.Annotations, w.Next.Annotations)
 }
 

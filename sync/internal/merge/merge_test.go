@@ -167,7 +167,7 @@ func TestADryRunLeadsToTheNextCRD(t *testing.T) {
 func TestManagedFieldsThatDoNotParseStopTheWrite(t *testing.T) {
 	live := installed(t, widget)
 	live.ManagedFields = append(live.ManagedFields, metav1.ManagedFieldsEntry{Manager: "broken", FieldsV1: metav1.NewFieldsV1(`{"f:spec":`)})
-	if _, err := New(decoded(widget), live, owner, false); err == nil || !strings.Contains(err.Error(), `"broken"`) {
+	if _, err := New(decoded(widget), live, Writer{Owner: owner}); err == nil || !strings.Contains(err.Error(), `"broken"`) {
 		t.Errorf("want an error that names the manager, got %v", err)
 	}
 }

@@ -25,13 +25,13 @@ type appliedMetadata struct {
 	labels, annotations map[string]string
 }
 
-func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inventory.Owner, adopting bool) appliedMetadata {
+func metadataToApply(rendered, live *crdspec.CRD, managers *managers, writer Writer) appliedMetadata {
 	fromRender := func(kind string, wanted, present map[string]string) map[string]string {
 		applied := map[string]string{}
 		for key, value := range wanted {
 			_, isPresent := present[key]
 			// A render does not replace a key by which Helm, Flux or Argo CD tracks the live CRD.
-			if theirs := isPresent && marks.IsOwnership(key) && !managers.onlyWeOwn(metadataPath(kind, key)); !theirs {
+			if theirs := isPresent && marks.IsOwnership(key) && !managers.onlyWeOwn(metadataPath(kind, key)); !theirs || writer.CoWriter != nil {
 				applied[key] = value
 			}
 		}
@@ -41,19 +41,24 @@ func metadataToApply(rendered, live *crdspec.CRD, managers *managers, owner inve
 		labels:      fromRender(labels, rendered.Labels, live.Labels),
 		annotations: fromRender(annotations, rendered.Annotations, live.Annotations),
 	}
-	// A source must not be able to lift the delete guard.
+	// A source must not be able to lift a guard.
 	delete(m.annotations, marks.AllowDelete)
+	delete(m.annotations, marks.AllowChange)
 
-	m.labels[inventory.SourceLabel] = owner.Source
-	m.annotations[inventory.OwnerAnnotation] = owner.ID()
-	maps.Copy(m.annotations, marks.KeepFromNeighbours(live.Annotations, rendered.Annotations))
+	m.labels[inventory.SourceLabel] = writer.Owner.Source
+	m.annotations[inventory.OwnerAnnotation] = writer.Owner.ID()
+	if writer.CoWriter != nil {
+		m.besideRelease(live, *writer.CoWriter)
+	} else {
+		maps.Copy(m.annotations, marks.KeepFromNeighbours(live.Annotations, rendered.Annotations))
+	}
 
 	// A render cannot undo an opt-out of pruning, and crdsync never removes the one that it set.
 	if marks.PruneDisabled(live.Annotations) && !marks.PruneDisabled(m.annotations) {
 		delete(m.annotations, marks.Prune)
 	}
 	if managers.ours.Has(metadataPath(annotations, marks.Prune)) && marks.PruneDisabled(live.Annotations) ||
-		marks.AsksToBeKept(rendered) || adopting && marks.AsksToBeKept(live) {
+		marks.AsksToBeKept(rendered) || writer.Adopting && marks.AsksToBeKept(live) {
 		m.annotations[marks.Prune] = marks.Disabled
 	}
 	return m
@@ -83,21 +88,19 @@ func (m appliedMetadata) applyTo(next *crdspec.CRD, managers *managers, adopting
 	return dropped
 }
 
-// ownedBy reports whether every applied key is among the fields. Fingerprint
-// watches only the keys that crdsync owns.
-func (m appliedMetadata) ownedBy(fields *fieldpath.Set) bool {
+// paths returns those of the applied keys.
+func (m appliedMetadata) paths() *fieldpath.Set {
+	paths := fieldpath.NewSet()
 	for kind, applied := range map[string]map[string]string{labels: m.labels, annotations: m.annotations} {
 		for key := range applied {
-			if !fields.Has(metadataPath(kind, key)) {
-				return false
-			}
+			paths.Insert(metadataPath(kind, key))
 		}
 	}
-	return true
+	return paths
 }
 
 func survivesAdoption(key string) bool {
-	return marks.IsOwnership(key) || key == marks.Prune || key == marks.AllowDelete
+	return marks.IsOwnership(key) || key == marks.Prune || key == marks.AllowDelete || key == marks.AllowChange
 }
 
 // OnlyWeSet reports whether a label or annotation of a CRD is crdsync's alone.
@@ -111,7 +114,8 @@ func OnlyWeSet(crd metav1.Object, key string) bool {
 
 // Fingerprint digests the labels and annotations that crdsync owns on a CRD.
 // Whoever changes or removes one takes it out of that set, so the digest changes
-// with drift. It does not change when others add their own.
+// with drift. It does not change when others add their own. Beside a CoWriter,
+// it also digests the marks that crdsync sets and then disclaims.
 func Fingerprint(crd metav1.Object) string {
 	m, err := readManagers(slices.DeleteFunc(slices.Clone(crd.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return !isOurs(e) }))
 	if err != nil {
@@ -119,7 +123,11 @@ func Fingerprint(crd metav1.Object) string {
 	}
 	values := map[string]map[string]string{labels: crd.GetLabels(), annotations: crd.GetAnnotations()}
 	var lines []string
-	m.ours.Iterate(func(path fieldpath.Path) {
+	watched := m.ours
+	if !watched.Has(parsePath("spec.group")) {
+		watched = watched.Union(disclaimedMarks())
+	}
+	watched.Iterate(func(path fieldpath.Path) {
 		if kind, key, ok := metadataKey(path); ok {
 			lines = append(lines, fmt.Sprintf("%s %q %q", kind, key, values[kind][key]))
 		}

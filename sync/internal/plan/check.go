@@ -77,7 +77,7 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	}
 
 	s.Adopts = verdict.Foreign
-	write, err := merge.New(rendered, live, c.Inventory.Owner, s.Adopts)
+	write, err := merge.New(rendered, live, c.WriterOf(*s))
 	if err != nil {
 		return err
 	}
@@ -97,9 +97,11 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	}
 	if c.rewrites && c.planner.Repairs.pause(s.Name, c.Target.Source.Interval) {
 		s.Findings = append(s.Findings, contended(s.Name, live, c.Target.Source.Interval))
-		return nil
+	} else if err := c.checkWrite(ctx, s, write, reuseDryRuns); err != nil {
+		return err
 	}
-	return c.checkWrite(ctx, s, write, reuseDryRuns)
+	c.yieldToRelease(s, live)
+	return nil
 }
 
 func (c *checker) checkWrite(ctx context.Context, s *Step, write *merge.Write, reuseDryRuns bool) error {
@@ -167,7 +169,7 @@ func (p *Plan) Recheck(ctx context.Context, s Step, rendered, live *crdspec.CRD)
 			return s, errors.New("the API server keeps ending the watch of its objects, so they cannot be checked up to the write; sync again")
 		}
 		s.StopWatching()
-		write, err := merge.New(rendered, live, p.Inventory.Owner, s.Adopts)
+		write, err := merge.New(rendered, live, p.WriterOf(s))
 		if err != nil {
 			return s, err
 		}

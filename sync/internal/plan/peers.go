@@ -63,7 +63,7 @@ func (c *checker) compareShared(ctx context.Context, s *Step, owner *target.Targ
 	s.Action, s.Shared = report.Unchanged, true
 	inEffect := false
 	if live != nil {
-		write, err := merge.New(rendered, live, c.Inventory.Owner, false)
+		write, err := merge.New(rendered, live, merge.Writer{Owner: c.Inventory.Owner})
 		if err != nil {
 			return err
 		}

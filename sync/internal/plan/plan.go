@@ -212,6 +212,11 @@ func (in Input) EntryFor(live metav1.Object) *inventory.Entry {
 	rendered := in.Target.CRDs[live.GetName()]
 	return &inventory.Entry{
 		UID: live.GetUID(), Generation: live.GetGeneration(), Metadata: merge.Fingerprint(live),
-		Digest: rendered.Digest, Notes: rendered.Notes,
+		Digest: rendered.Digest, Notes: rendered.Notes, CoWriter: rendered.CoWriter,
 	}
+}
+
+// WriterOf returns the source as the writer of a step's CRD.
+func (in Input) WriterOf(s Step) merge.Writer {
+	return merge.Writer{Owner: in.Inventory.Owner, Adopting: s.Adopts, CoWriter: in.Target.CRDs[s.Name].CoWriter}
 }

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/ownership"
@@ -16,12 +18,19 @@ func (c *checker) fromMetadata(name string) (step Step, known bool) {
 	}
 	step = Step{Name: name, Action: report.Unchanged, Shared: !c.Inventory.Owner.Owns(live), Findings: noteFindings(name, rendered.Notes)}
 	entry, known := c.Inventory.CRDs[name]
+	if rendered.Left {
+		if step.Shared = !known; step.Shared {
+			entry = c.Inventory.Shared[name]
+		}
+		step.Entry = &entry
+		return step, true
+	}
 	if step.Shared {
 		owner := c.peer(ownership.Of(c.claimant, name, live).Other)
 		entry, known = c.Inventory.Shared[name]
 		known = known && owner != nil && owner.CRDs[name].Digest == entry.OwnerDigest
 	} else {
-		known = known && entry.Metadata == merge.Fingerprint(live)
+		known = known && entry.Metadata == merge.Fingerprint(live) && ptr.Equal(entry.CoWriter, rendered.CoWriter)
 		step.Findings = append(step.Findings, c.neighbourFindings(live)...)
 	}
 	entry.Notes = rendered.Notes

@@ -98,6 +98,8 @@ type Result struct {
 	// Wrote says that CRDs were written or deleted, and Changed names the written ones. In a dry run, they would have been.
 	Wrote   bool
 	Changed []string
+	// CreatedAt is apply.Result's, of this sync or else of an earlier one.
+	CreatedAt time.Time
 	// Awaited is the shared CRD that the source is Waiting for.
 	Awaited plan.Awaited
 	// Overtaken says that another sync has written the inventory, so that the source has to be polled again.
@@ -133,7 +135,7 @@ func (res *Result) inputFor(req Request, t *target.Target) plan.Input {
 // open reads the cluster's CRDs and the source's inventory.
 func (r *Reconciler) open(ctx context.Context, req Request) Result {
 	t := req.Target
-	res := Result{Target: t, Report: report.Source{Name: t.Source.Name, Version: t.Revision.Version, Revision: t.Revision.ID}}
+	res := Result{Target: t, CreatedAt: req.Previous.CreatedAt, Report: report.Source{Name: t.Source.Name, Version: t.Offered().Version, Revision: t.Offered().ID}}
 	ctx, cancel := limit.Time(ctx, t.Source.Timeout, 0)
 	defer cancel()
 	live, err := req.View.CRDs(ctx, req.After)

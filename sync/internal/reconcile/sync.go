@@ -32,7 +32,8 @@ func (r *Reconciler) Sync(ctx context.Context, req Request) Result {
 		res.fail(t.Err)
 	default:
 		r.syncTarget(ctx, req, &res)
-		if res.Report.State == report.Ready || res.Report.State == report.OutOfSync || t.IsReadyIn(res.Inventory) {
+		res.Report.Findings = append(res.Report.Findings, keptNewer(t)...)
+		if isReady(res.Report) || t.IsReadyIn(res.Inventory) {
 			return res
 		}
 	}
@@ -85,6 +86,21 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 	}
 }
 
+func keptNewer(t *target.Target) (findings []report.Finding) {
+	if t.Older == nil {
+		return nil
+	}
+	for name, crd := range t.CRDs {
+		fate := "The CRD stays as it was then"
+		if crd.CoWriter != nil && crd.CoWriter.WatchesDrift {
+			fate = "crdsync leaves the CRD as it is, and the held release may write its own"
+		}
+		findings = append(findings, check.Finding(report.KeptNewer, name,
+			"Version %s is older than the installed %s. %s. To go back on purpose, use allow: [Downgrade] (--allow Downgrade).", t.Older.Version, t.Revision.Version, fate))
+	}
+	return findings
+}
+
 // isReady reports whether a source is Ready, or would be after a sync.
 func isReady(source report.Source) bool {
 	return source.State == report.Ready || source.State == report.OutOfSync
@@ -110,6 +126,9 @@ func (r *Reconciler) apply(ctx context.Context, req Request, p *plan.Plan, res *
 	}
 	res.Inventory, res.Wrote, res.Changed = applied.Inventory, res.Wrote || applied.Wrote, append(res.Changed, applied.Changed...)
 	maps.Copy(res.written, applied.Written)
+	if !applied.CreatedAt.IsZero() {
+		res.CreatedAt = applied.CreatedAt
+	}
 	return applied, err
 }
 
@@ -154,7 +173,7 @@ func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) []rep
 	if target.IsPartlyWritten(res.Inventory) {
 		// Metadata tells a CRD that someone else changed from one that the newer revision reached.
 		drifted := slices.DeleteFunc(slices.Sorted(maps.Keys(ready.CRDs)), func(name string) bool {
-			return res.written[name] != nil || res.live[name] != nil && !merge.VersionsRewritten(res.live[name])
+			return res.written[name] != nil || res.live[name] != nil && (ready.CRDs[name].CoWriter != nil || !merge.VersionsRewritten(res.live[name]))
 		})
 		if len(drifted) > 0 {
 			res.addError(fmt.Errorf("drift in %s was not repaired, since a newer revision is partly written", prose.List(drifted, 5)))

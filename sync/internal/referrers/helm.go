@@ -1,10 +1,8 @@
 package referrers
 
 import (
-	"compress/gzip"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -14,18 +12,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/helmrecord"
 )
-
-// Helm stores each revision of a release as a record in a Secret or ConfigMap.
-// A record is at most a megabyte compressed, and real ones unpack to a few.
-const largestRecord = 64 << 20
 
 // releases has the kinds in each Helm release's stored manifest, by NAMESPACE/NAME.
 // A record also holds the release's values, so nothing else of it is kept.
@@ -107,34 +100,17 @@ func (read *releases) add(ctx context.Context, client *cluster.Client, resource 
 	if record.GetKind() == "Secret" {
 		encoded = base64.NewDecoder(base64.StdEncoding, encoded)
 	}
-	unpacked, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, encoded))
+	release, err := helmrecord.Decode(encoded)
 	if err != nil {
 		return err
 	}
-	var release struct{ Name, Namespace, Manifest string }
-	if err := json.NewDecoder(io.LimitReader(unpacked, largestRecord)).Decode(&release); err != nil {
-		return err
+	kinds := sets.New[schema.GroupVersionKind]().Union(read.kinds[release.String()])
+	read.kinds[release.String()] = kinds
+	for object, err := range release.Objects("kind") {
+		if err != nil {
+			return err
+		}
+		kinds.Insert(object.GroupVersionKind())
 	}
-	key := release.Namespace + "/" + release.Name
-	kinds, err := kindsIn(release.Manifest)
-	read.kinds[key] = kinds.Union(read.kinds[key])
-	return err
-}
-
-func kindsIn(manifest string) (sets.Set[schema.GroupVersionKind], error) {
-	kinds := sets.New[schema.GroupVersionKind]()
-	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
-		var object struct {
-			metav1.TypeMeta
-			Items []metav1.TypeMeta `json:"items"`
-		}
-		if err := documents.Decode(&object); errors.Is(err, io.EOF) {
-			return kinds, nil
-		} else if err != nil {
-			return kinds, err
-		}
-		for _, item := range append(object.Items, object.TypeMeta) {
-			kinds.Insert(item.GroupVersionKind())
-		}
-	}
+	return nil
 }

@@ -23,8 +23,9 @@ const (
 )
 
 var (
-	errBrokeOff  = errors.New("the watch broke off")
-	errNewWriter = errors.New("a client began to write through another version")
+	errBrokeOff    = errors.New("the watch broke off")
+	errNoneToWatch = errors.New("the kind had no objects")
+	errNewWriter   = errors.New("a client began to write through another version")
 )
 
 type watchedObject struct {
@@ -66,6 +67,7 @@ func (s *Scan) receive(ctx context.Context, stream int, object *unstructured.Uns
 	notes, err := s.inspect(ctx, stream, object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.written = true
 	switch key := (watchedObject{stream, cluster.ObjectName(object)}); {
 	case err != nil:
 		s.gap = err
@@ -132,6 +134,14 @@ func (s *Scan) withWatched(result *Result) *Result {
 // IsCurrent reports whether every write since the list has been seen.
 func (s *Scan) IsCurrent() bool {
 	return s.listed.Unwatched == nil && !s.HasGap()
+}
+
+// SawWrites reports whether an object has been written or deleted since the list began.
+// A Result keeps what the list found in it all the same.
+func (s *Scan) SawWrites() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.written
 }
 
 // HasGap reports whether a watch broke off, and could not go on from there.

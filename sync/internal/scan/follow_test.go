@@ -18,7 +18,7 @@ const (
 )
 
 func follow(t *testing.T, f *feed, c Change) *Scan {
-	s := Run(t.Context(), f.client, c, true)
+	s := Run(t.Context(), f.client, c, Follow)
 	t.Cleanup(s.Close)
 	return s
 }

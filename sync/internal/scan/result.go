@@ -84,6 +84,8 @@ type Result struct {
 	Listed bool
 	// Err says why a list failed. The rest is then incomplete.
 	Err error
+	// FailedVersion is the version that the failed list went through, if there was one.
+	FailedVersion string
 	// Unwatched says why later writes cannot be seen, if they were meant to be.
 	Unwatched error
 

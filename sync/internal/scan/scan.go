@@ -59,6 +59,8 @@ type Scan struct {
 	mu       sync.Mutex
 	// watched has the notes on each object that was written since the list, by stream.
 	watched map[watchedObject][]note
+	// written is true once any object has been written or deleted since.
+	written bool
 	// gap says why some writes may have been missed.
 	gap error
 	// skipped are the versions that were not listed, since no manager writes through them.
@@ -72,9 +74,20 @@ type stream struct {
 	view *view
 }
 
-// Run lists the objects, if and only if the change could affect any. With follow
-// it also watches them, until ctx is done or the Scan is closed.
-func Run(ctx context.Context, client *cluster.Client, change Change, follow bool) *Scan {
+// Following says whether a Scan goes on to watch the objects, until its context is done or it is closed.
+type Following int
+
+const (
+	// ListOnly watches nothing.
+	ListOnly Following = iota
+	// Follow misses no write.
+	Follow
+	// FollowIfAny watches only a kind that has objects. A server takes a second to start a watch on one that nobody uses.
+	FollowIfAny
+)
+
+// Run lists the objects, if and only if the change could affect any.
+func Run(ctx context.Context, client *cluster.Client, change Change, following Following) *Scan {
 	live, next := change.Live, change.Next
 	s := &Scan{client: client, change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{}, stop: func() {}}
 	var set crschema.Set
@@ -92,6 +105,13 @@ func Run(ctx context.Context, client *cluster.Client, change Change, follow bool
 	}
 
 	resource := crdspec.GroupResource(live.Name)
+	if following == FollowIfAny {
+		if object, err := client.FirstObject(ctx, resource.WithVersion(ReadableVersion(live))); object == nil {
+			s.listed.Err, s.listed.FailedVersion, s.listed.Unwatched = err, ReadableVersion(live), errNoneToWatch
+			return s
+		}
+	}
+	follow := following != ListOnly
 	if len(views) == 0 || views[0].onlyWriters {
 		s.streams = append(s.streams, stream{listing: cluster.Listing{Resource: resource.WithVersion(ReadableVersion(live)), MetadataOnly: true}})
 	}
@@ -111,7 +131,9 @@ func Run(ctx context.Context, client *cluster.Client, change Change, follow bool
 		if follow {
 			s.watch(watching, i)
 		}
-		s.listed.Err = s.list(ctx, i, s.listed.add)
+		if s.listed.Err = s.list(ctx, i, s.listed.add); s.listed.Err != nil {
+			s.listed.FailedVersion = stream.listing.Resource.Version
+		}
 	}
 	if s.listed.Err == nil && s.listed.Of(Exists).Count > 0 {
 		s.listed.Err = visibilityErr

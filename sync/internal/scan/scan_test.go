@@ -60,7 +60,7 @@ func TestObjectsAreListedOnlyAsFarAsNeeded(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFeed(t, object("a", "spec: {}"))
-			result := Run(t.Context(), f.client, tc.change, false).Result()
+			result := Run(t.Context(), f.client, tc.change, ListOnly).Result()
 			f.wantRequests(t, tc.want...)
 			if listed := tc.want != nil; result.Err != nil || result.Listed != listed || (result.Of(Exists).Count == 1) != listed {
 				t.Errorf("got listed %t, %d objects and the error %v", result.Listed, result.Of(Exists).Count, result.Err)
@@ -95,7 +95,7 @@ func TestObjectsThatCannotBeSeenAreAnError(t *testing.T) {
 			if f.forbidden = tc.forbidden; tc.empty {
 				f.setObjects()
 			}
-			err := Run(t.Context(), f.client, tc.change, false).Result().Err
+			err := Run(t.Context(), f.client, tc.change, ListOnly).Result().Err
 			if (err != nil) != (tc.want != "") || !strings.Contains(fmt.Sprint(err), tc.want) {
 				t.Errorf("got the error %v, want %q", err, tc.want)
 			}
@@ -113,7 +113,7 @@ func TestEveryPageIsCountedAndTheReportStaysSmall(t *testing.T) {
 		objects = append(objects, withMetadata(object(fmt.Sprint("o", i), "spec: {"+strings.Join(fields, ", ")+"}"), "namespace", "ns"))
 	}
 	closes := change(crd(withSpec("x-kubernetes-preserve-unknown-fields: true", v1("size"))), crd(v1("size")))
-	result := Run(t.Context(), newFeed(t, objects...).client, closes, false).Result()
+	result := Run(t.Context(), newFeed(t, objects...).client, closes, ListOnly).Result()
 	if lost := result.Of(Lost); lost.Count != len(objects)-1 || len(lost.Sample) != report.MaxObjects || lost.Sample[0] != "ns/o0" {
 		t.Errorf("got %d objects that lose a value, with the sample %v", lost.Count, lost.Sample)
 	}
@@ -155,7 +155,7 @@ func TestWhoUsesAVersionThatGoes(t *testing.T) {
 				return tc.releaseMoved && release == "ns/shop" && version == "v1beta1"
 			}
 			annotations := map[string]string{marks.HelmReleaseName: "shop", marks.HelmReleaseNamespace: "ns"}
-			result := Run(t.Context(), newFeed(t, withMetadata(object("a", "spec: {}", tc.managers...), "annotations", annotations)).client, c, false).Result()
+			result := Run(t.Context(), newFeed(t, withMetadata(object("a", "spec: {}", tc.managers...), "annotations", annotations)).client, c, ListOnly).Result()
 			got := [][]string{result.WrittenThrough("v1beta1").Details(), result.WrittenThrough("v1beta1/status").Details(), result.Of(InRelease).Details()}
 			if want := [][]string{tc.writers, tc.statusWriters, tc.releases}; !slices.EqualFunc(got, want, slices.Equal) {
 				t.Errorf("got the writers, status writers and releases %q, want %q", got, want)
@@ -172,7 +172,7 @@ func TestAManagersLastWriteIsItsLatestToAnyObject(t *testing.T) {
 		return object(name, "spec: {}", applies("flux", "v1beta1", second, ""))
 	}
 	f := newFeed(t, at("a", 10), at("b", 30), at("c", 20))
-	result := Run(t.Context(), f.client, change(crd(v1("size"), beta("size")), crd(v1("size"))), false).Result()
+	result := Run(t.Context(), f.client, change(crd(v1("size"), beta("size")), crd(v1("size"))), ListOnly).Result()
 	if got := result.WrittenThrough("v1beta1").LastWrite("flux"); !got.Equal(specChanged.Add(30 * time.Second)) {
 		t.Errorf("got %s", got)
 	}
@@ -182,7 +182,7 @@ func TestAPanicNamesTheObjectAndNoValue(t *testing.T) {
 	c := change(crd(v1("size"), beta("size")), crd(v1("size")))
 	c.ReleaseMoved = func(context.Context, string, string) bool { panic("a secret") }
 	helm := entry("helm", "v1beta1", 0, fmt.Sprintf(`fieldsV1: {"f:metadata": {"f:annotations": {"f:%s": {}}}}`, marks.HelmReleaseName))
-	got := fmt.Sprint(Run(t.Context(), newFeed(t, object("culprit", "spec: {}", helm)).client, c, false).Result().Err)
+	got := fmt.Sprint(Run(t.Context(), newFeed(t, object("culprit", "spec: {}", helm)).client, c, ListOnly).Result().Err)
 	if !strings.Contains(got, "culprit") || strings.Contains(got, "secret") {
 		t.Errorf("got the error %s", got)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
@@ -101,8 +102,8 @@ func (p *Poller) resolve(ctx context.Context, t *Target, inv *inventory.Inventor
 
 	// A chart's own version takes a render to find.
 	recorded := t.Revision
-	recorded.Version = cmp.Or(recorded.Version, inv.Ready.Version)
-	if inv.Intact && inv.Ready == recorded {
+	recorded.Version, recorded.ChartVersion = cmp.Or(recorded.Version, inv.Ready.Version), inv.Ready.ChartVersion
+	if inv.Intact && inv.Ready == recorded && !keptNewer(inv) {
 		t.Revision, t.CRDs = inv.Ready, ReadyCRDs(inv)
 		if p.CacheReady && !p.isCached(t.CRDs) {
 			_, _ = t.render(ctx) // The revision is known to be good, and only a repair needs the copy.
@@ -114,9 +115,15 @@ func (p *Poller) resolve(ctx context.Context, t *Target, inv *inventory.Inventor
 		return err
 	}
 	t.Bundle, t.Revision.Version = bundle, bundle.Version
+	if !semtag.Same(bundle.ChartVersion, bundle.Version) {
+		t.Revision.ChartVersion = bundle.ChartVersion
+	}
 	t.CRDs = make(map[string]CRD, len(bundle.CRDs))
 	for _, crd := range bundle.CRDs {
-		t.CRDs[crd.Name] = CRD{Digest: crd.Digest, Notes: NotesOn(crd)}
+		t.CRDs[crd.Name] = CRD{Digest: crd.Digest, Notes: NotesOn(crd), CoWriter: crd.CoWriter}
+	}
+	if t.keepsNewer(inv) {
+		t.keep(inv)
 	}
 	return nil
 }

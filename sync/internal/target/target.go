@@ -25,6 +25,8 @@ import (
 type Target struct {
 	Source   config.Source
 	Revision inventory.Revision
+	// Older is set if the source has gone back to it, and Revision is the newer one that is kept.
+	Older *inventory.Revision
 	// Err says why the source could not be rendered. CRDs then comes from its inventory.
 	Err error
 	// CRDs are those that the source asks for, by name.
@@ -54,6 +56,8 @@ type CRD struct {
 	Notes  []inventory.Note
 	// CoWriter is set if the source's held release writes the CRD too.
 	CoWriter *inventory.CoWriter
+	// Left says that a live CRD stays as it is, whatever has become of it.
+	Left bool
 }
 
 // HoldsClaimant reports whether the source holds the Helm release that claims a CRD, as far as it can tell.
@@ -208,7 +212,7 @@ func ReadyCRDs(inv *inventory.Inventory) map[string]CRD {
 	for _, entries := range []map[string]inventory.Entry{inv.CRDs, inv.Shared} {
 		for name, entry := range entries {
 			if entry.Digest != "" {
-				crds[name] = CRD{Digest: entry.Digest, Notes: entry.Notes}
+				crds[name] = CRD{Digest: entry.Digest, Notes: entry.Notes, CoWriter: entry.CoWriter}
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
 )
@@ -105,7 +104,7 @@ func comment(text string) string {
 	lines := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("\n\r\u0085\u2028\u2029", r) })
 	var out strings.Builder
 	for _, line := range lines {
-		out.WriteString("# " + printer.Inert(line) + "\n")
+		out.WriteString("# " + prose.Inert(line) + "\n")
 	}
 	return out.String()
 }

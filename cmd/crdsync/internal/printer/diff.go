@@ -29,7 +29,7 @@ func (p *Printer) Diff(changes []schemadiff.Change) {
 		if c.Detail != "" {
 			line += " (" + strings.Join(strings.Fields(c.Detail), " ") + ")"
 		}
-		p.printf("  %s %s\n", mark, Inert(line))
+		p.printf("  %s %s\n", mark, prose.Inert(line))
 	}
 	if len(changes) > 0 {
 		p.printf("\n")
@@ -64,7 +64,7 @@ func markdownCode(text string) string {
 	if text == "" {
 		return ""
 	}
-	text = Inert(strings.Join(strings.Fields(text), " "))
+	text = prose.Inert(strings.Join(strings.Fields(text), " "))
 	return "`" + strings.NewReplacer("`", "'", `\|`, `\\\|`, "|", `\|`).Replace(text) + "`"
 }
 

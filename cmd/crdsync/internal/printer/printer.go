@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/crdsync/crdsync/internal/prose"
 )
 
 type color string
@@ -56,23 +56,9 @@ func JSON(out io.Writer, value any) error {
 func (p *Printer) Error(err error) {
 	lines := strings.Split(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n\t", "\n  "), "\n")
 	for i := range lines {
-		lines[i] = Inert(lines[i])
+		lines[i] = prose.Inert(lines[i])
 	}
 	p.printf("%s %s\n", p.paint(red, "error:"), strings.Join(lines, "\n       "))
-}
-
-// Inert escapes the characters by which text from a source could steer a
-// terminal, or forge a line of output.
-func Inert(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }
 
 func (p *Printer) printf(format string, args ...any) {
@@ -81,9 +67,9 @@ func (p *Printer) printf(format string, args ...any) {
 
 func (p *Printer) paint(c color, text string) string {
 	if !p.color || c == plain {
-		return Inert(text)
+		return prose.Inert(text)
 	}
-	return "\x1b[" + string(c) + "m" + Inert(text) + "\x1b[0m"
+	return "\x1b[" + string(c) + "m" + prose.Inert(text) + "\x1b[0m"
 }
 
 // paragraph writes indented text, wrapped at the terminal's width.
@@ -91,7 +77,7 @@ func (p *Printer) paragraph(indent int, text string) {
 	margin := strings.Repeat(" ", indent)
 	line := ""
 	for _, word := range strings.Fields(text) {
-		word = Inert(word)
+		word = prose.Inert(word)
 		// A flag stays with its value, to be copied.
 		last := line[strings.LastIndex(line, " ")+1:]
 		afterFlag := strings.HasPrefix(last, "(--") && !strings.Contains(last, ")")

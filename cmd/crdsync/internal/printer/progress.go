@@ -82,5 +82,5 @@ func describe(step sync.Progress) string {
 	case step.CRD != "":
 		text += " " + step.CRD
 	}
-	return Inert(text)
+	return prose.Inert(text)
 }

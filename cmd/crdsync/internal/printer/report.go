@@ -61,7 +61,7 @@ func (p *Printer) sources(r report.Report) {
 		unchanged := 0
 		for _, crd := range src.CRDs {
 			if action, changes := actionMarks[crd.Action]; changes {
-				p.printf("  %s %s\n", p.paint(action.color, action.mark), Inert(crd.Name))
+				p.printf("  %s %s\n", p.paint(action.color, action.mark), prose.Inert(crd.Name))
 			} else {
 				unchanged++
 			}
@@ -184,8 +184,8 @@ func (p *Printer) Status(r report.Report) {
 			codes.Insert(string(f.Code))
 		}
 		crds := slices.DeleteFunc(slices.Clone(src.CRDs), func(crd report.CRD) bool { return crd.Action == report.Prune })
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", Inert(src.Name), Inert(string(src.State)),
-			Inert(cmp.Or(src.Version, "-")), len(crds), Inert(cmp.Or(strings.Join(sets.List(codes), ","), "-")))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", prose.Inert(src.Name), prose.Inert(string(src.State)),
+			prose.Inert(cmp.Or(src.Version, "-")), len(crds), prose.Inert(cmp.Or(strings.Join(sets.List(codes), ","), "-")))
 	}
 	_ = table.Flush()
 

@@ -1,0 +1,144 @@
+package admission
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/helmrecord"
+	"github.com/crdsync/crdsync/sync/internal/hold"
+)
+
+const (
+	// A record's manifest is about so many times as large as the Secret.
+	recordGrowth = 8
+	// A smaller difference between Helm's clock and ours cannot be told from the time that the request took.
+	clockTolerance = 10 * time.Second
+)
+
+// pendingRecord is a Helm release that is about to be installed or upgraded. It keeps the record packed while it waits.
+type pendingRecord struct {
+	packed  []byte
+	name    types.NamespacedName
+	release hold.Release
+	// lookedAt is, by our clock, when Helm began to look for the objects that exist already. It is zero if Helm does not mind.
+	lookedAt time.Time
+}
+
+func (w *webhooks) reviewHelmRelease(_ context.Context, req *request[corev1.Secret]) decide {
+	secret, dryRun := req.Object, req.DryRun
+	if req.Operation != admissionv1.Create || secret == nil || secret.Type != "helm.sh/release.v1" ||
+		!slices.Contains([]string{"pending-install", "pending-upgrade"}, secret.Labels["status"]) ||
+		!slices.ContainsFunc(w.Config().Sources, config.Source.Holds) {
+		return decided(outcome{})
+	}
+	pending, subject := &pendingRecord{packed: secret.Data["release"]}, secret.Namespace+"/"+secret.Labels["name"]
+	skew := clockSkew(secret)
+	return func(ctx context.Context) outcome {
+		err := w.withRecord(ctx, pending, func(record *helmrecord.Record) error {
+			pending.name, pending.release = record.NamespacedName, hold.Release{Version: record.Chart.Metadata.Version, MayHaveCRDs: record.MayHaveCRDs()}
+			if !record.AppliesServerSide() {
+				pending.lookedAt = record.Info.LastDeployed.Add(skew)
+			}
+			return nil
+		})
+		if err != nil {
+			return unable("the record of "+subject, err)
+		}
+		o, err := w.holdHelmRelease(ctx, pending, dryRun)
+		if err != nil {
+			return unable(subject, err)
+		}
+		return o
+	}
+}
+
+// clockSkew is how far our clock is ahead of Helm's, which has labelled the record with its time.
+func clockSkew(secret *corev1.Secret) time.Duration {
+	seconds, err := strconv.ParseInt(secret.Labels["createdAt"], 10, 64)
+	if err != nil {
+		return 0
+	}
+	return time.Since(time.Unix(seconds, 0)).Truncate(clockTolerance)
+}
+
+func (w *webhooks) withRecord(ctx context.Context, pending *pendingRecord, work func(*helmrecord.Record) error) error {
+	return w.withMemory(ctx, recordGrowth*int64(len(pending.packed)), func() error {
+		record, err := helmrecord.Decode(bytes.NewReader(pending.packed))
+		if err != nil {
+			return err
+		}
+		return work(record)
+	})
+}
+
+func (w *webhooks) holdHelmRelease(ctx context.Context, pending *pendingRecord, dryRun bool) (outcome, error) {
+	subject, arrived := pending.name.String(), time.Now()
+	holders, err := w.helmHolders(ctx, pending.name)
+	if len(holders) == 0 {
+		return outcome{subject: subject}, err
+	}
+	standings, err := w.awaitSources(ctx, holders, dryRun)
+	if err != nil {
+		return outcome{}, err
+	}
+	o := holdOutcome(subject, pending.release, standings)
+	if o.refuses() {
+		return o, nil
+	}
+	templated, err := w.judgeTemplates(ctx, pending, holders)
+	if err != nil {
+		return outcome{}, err
+	}
+	for _, await := range templated {
+		about := outcomeOf(await(ctx))
+		if o.warnings = append(o.warnings, about.warnings...); about.refuses() {
+			o.verdict, o.message = about.verdict, fmt.Sprintf("crdsync holds %s, since it would write a CRD of its own.", subject)
+			if about.verdict == Refused {
+				o.message += " Trying again will not do until this is resolved."
+			}
+			o.message += " " + about.message
+			return o, nil
+		}
+	}
+	// Helm has found the CRD missing, and would fail to create it after it has applied the other objects.
+	if len(templated) > 0 && !pending.lookedAt.IsZero() && slices.ContainsFunc(standings, func(s *hold.Standing) bool {
+		return s.Answer != nil && (s.Answer.CreatedAt.After(pending.lookedAt) || s.Answer.CreatedAt.After(arrived))
+	}) {
+		o.verdict, o.message = Retry, fmt.Sprintf("crdsync holds %s once, since it has just created a CRD that Helm was about to. Trying again will do.", subject)
+	}
+	return o, nil
+}
+
+// helmHolders returns the sources that name a Helm release, or follow the HelmRelease that deploys it.
+func (w *webhooks) helmHolders(ctx context.Context, release types.NamespacedName) ([]source.Member, error) {
+	sources := slices.DeleteFunc(slices.Clone(w.Config().Sources), func(src config.Source) bool { return src.Follow != nil && src.Follow.HelmRelease == "" })
+	var deployers []string
+	for _, src := range sources {
+		if src.Holds() && src.Follow != nil {
+			found, err := w.Loader.Deploying(ctx, src, release)
+			if err != nil {
+				return nil, err
+			}
+			deployers = append(deployers, found...)
+		}
+	}
+	if len(deployers) == 0 {
+		sources = slices.DeleteFunc(sources, func(src config.Source) bool { return src.Follow != nil })
+	}
+	return w.holders(ctx, sources, func(src config.Source) bool {
+		if src.Follow != nil {
+			return slices.Contains(deployers, src.Follow.HelmRelease)
+		}
+		return release == types.NamespacedName{Namespace: src.ReleaseNamespace, Name: src.Release()}
+	})
+}

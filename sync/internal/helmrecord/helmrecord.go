@@ -1,0 +1,124 @@
+// Package helmrecord reads the record in which Helm stores one revision of a release.
+// A record also holds the release's values, so no error of this package quotes it.
+package helmrecord
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/yamldoc"
+)
+
+// A record is at most a megabyte compressed, and real ones unpack to a few.
+const largest = 64 << 20
+
+var (
+	errNoRecord   = errors.New("it is not a record of Helm 3 or 4, or unpacks to more than 64 MiB")
+	errNoManifest = errors.New("its manifest does not parse")
+)
+
+// Record is what matters here of a release's revision.
+type Record struct {
+	types.NamespacedName
+	Info struct {
+		// LastDeployed is when Helm had rendered the chart, and had yet to look at the cluster.
+		LastDeployed time.Time `json:"last_deployed"`
+	}
+	// Chart lacks its subcharts.
+	Chart struct {
+		Metadata struct {
+			Version      string
+			Dependencies []struct{}
+		}
+		Files []file
+	}
+	Manifest    string
+	ApplyMethod string `json:"apply_method"`
+}
+
+type file struct{ Name string }
+
+// Decode reads the key "release" of a ConfigMap or, once its own encoding is undone, of a Secret.
+func Decode(stored io.Reader) (*Record, error) {
+	var record Record
+	unpacked, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, stored))
+	if err != nil || json.NewDecoder(io.LimitReader(unpacked, largest)).Decode(&record) != nil {
+		return nil, errNoRecord
+	}
+	return &record, nil
+}
+
+// AppliesServerSide is false for Helm 3, and for Helm 4 on a release that Helm 3 installed.
+func (r *Record) AppliesServerSide() bool {
+	return r.ApplyMethod == "ssa"
+}
+
+// CRDKind is the word that every CRD of a manifest has.
+const CRDKind = "CustomResourceDefinition"
+
+// MayHaveCRDs is false only if the chart surely brings none.
+func (r *Record) MayHaveCRDs() bool {
+	return strings.Contains(r.Manifest, CRDKind) || len(r.Chart.Metadata.Dependencies) > 0 ||
+		slices.ContainsFunc(r.Chart.Files, func(f file) bool { return strings.HasPrefix(f.Name, "crds/") })
+}
+
+// Object is one object of a manifest.
+type Object struct {
+	metav1.TypeMeta
+	Metadata struct{ Name string }
+	JSON     []byte `json:"-"`
+}
+
+// IsCRD is false for one of v1beta1, which no server takes.
+func (o Object) IsCRD() bool {
+	return o.GroupVersionKind() == crdspec.Resource.GroupVersion().WithKind(CRDKind)
+}
+
+// Objects yields the objects in those of the manifest's documents that have a word in them. An error ends them.
+func (r *Record) Objects(word string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		for part := range yamldoc.Split([]byte(r.Manifest)) {
+			if !bytes.Contains(part.Text, []byte(word)) {
+				continue
+			}
+			// This is Helm's own parser, which lets a repeated key pass.
+			data, err := yaml.YAMLToJSON(part.Text)
+			if err != nil {
+				yield(Object{}, errNoManifest)
+				return
+			}
+			for _, object := range objectsIn(data) {
+				if !yield(object, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// objectsIn opens a List.
+func objectsIn(data []byte) (objects []Object) {
+	var document struct {
+		Object
+		Items []json.RawMessage
+	}
+	_ = json.Unmarshal(data, &document) // Helm has made objects of these, and a field of another type is skipped.
+	for _, item := range document.Items {
+		objects = append(objects, objectsIn(item)...)
+	}
+	document.JSON = data
+	return append(objects, document.Object)
+}

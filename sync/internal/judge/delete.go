@@ -1,0 +1,41 @@
+package judge
+
+import (
+	"context"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
+	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/check"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/scan"
+)
+
+// Delete judges the delete of a CRD, which deletes every object of its kind.
+func (j *Judge) Delete(live *crdspec.CRD) Await {
+	v := Verdict{CRD: live.Name, Waiver: marks.AllowDelete + "=true"}
+	// crdsync annotates only a CRD that it found unused, which says nothing about now.
+	consent, annotated := live.Annotations[marks.AllowDelete]
+	neverServed := !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established)
+	if annotated && consent != marks.Pruning || live.DeletionTimestamp != nil || neverServed {
+		return settled(v)
+	}
+	resource, identity := crdspec.GroupResource(live.Name).WithVersion(scan.ReadableVersion(live)), &crdspec.CRD{}
+	if identity.Name, identity.UID = live.Name, live.UID; resource.Version == "" {
+		return settled(unlisted(v, scan.ErrNothingServed))
+	}
+	return func(ctx context.Context) Verdict {
+		object, err := j.client.FirstObject(ctx, resource)
+		switch {
+		case err != nil:
+			return unlisted(v, err)
+		case object != nil:
+			v.Findings = []report.Finding{check.Finding(report.DataLoss, v.CRD,
+				"Deleting the CRD would delete every object of its kind, such as %s. Move or delete them first (kubectl get %s -A).", cluster.ObjectName(object), v.CRD)}
+		}
+		return j.confirmed(ctx, identity, v)
+	}
+}
