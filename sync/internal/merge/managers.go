@@ -99,7 +99,9 @@ func (m *managers) takeOver(removed *fieldpath.Set, adopting bool) ([]metav1.Man
 	for _, e := range m.others {
 		kept := e.fields.RecursiveDifference(released)
 		if adopting && m.installers.Has(e.Manager) {
-			kept = withoutInstalled(kept)
+			if kept = withoutInstalled(kept); isArgoCDSync(e.ManagedFieldsEntry) {
+				kept.Insert(argoTrace)
+			}
 		}
 		if kept.Empty() {
 			continue

@@ -83,7 +83,7 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	}
 	if live != nil && live.DeletionTimestamp == nil && !write.Needed() {
 		s.Action, s.Entry = report.Unchanged, c.EntryFor(live)
-		s.Findings = append(s.Findings, c.neighbourFindings(live)...)
+		s.Findings = append(s.Findings, c.neighbourFindings(live, live)...)
 		// The sync that wrote it may have been stopped before it was usable.
 		s.Expect = health.Created(live)
 		if live.Generation > 1 && c.Inventory.Attempt != nil {
@@ -97,6 +97,9 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	}
 	if c.rewrites && c.planner.Repairs.pause(s.Name, c.Target.Source.Interval) {
 		s.Findings = append(s.Findings, contended(s.Name, live, c.Target.Source.Interval))
+		if live != nil {
+			s.Findings = append(s.Findings, c.neighbourFindings(live, write.Next)...)
+		}
 	} else if err := c.checkWrite(ctx, s, write, reuseDryRuns); err != nil {
 		return err
 	}
@@ -113,7 +116,7 @@ func (c *checker) checkWrite(ctx context.Context, s *Step, write *merge.Write, r
 	findings, err := check.CRD(ctx, change)
 	s.Findings, s.reused = append(s.Findings, findings...), change.Reused
 	if write.Live != nil && !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.NotAdopted }) {
-		s.Findings = append(s.Findings, c.neighbourFindings(write.Live)...)
+		s.Findings = append(s.Findings, c.neighbourFindings(write.Live, write.Next)...)
 	}
 	if err != nil || s.IsBlocked() {
 		return err

@@ -14,7 +14,27 @@ import (
 )
 
 // neighbourFindings says what another tool may still do to a live CRD, by its metadata alone.
-func (c *checker) neighbourFindings(crd metav1.Object) []report.Finding {
+// next is the CRD after this plan's write, so that a plan, its sync and the next poll all say the same.
+func (c *checker) neighbourFindings(live, next metav1.Object) []report.Finding {
+	return append(c.helmFindings(live), c.applierFindings(live, next)...)
+}
+
+// applierFindings gives at most one NeighbourWrites. The render of a followed
+// release tells more than the live CRD does, and so goes first.
+func (c *checker) applierFindings(live, next metav1.Object) []report.Finding {
+	src, rendered := c.Target.Source, c.Target.CRDs[live.GetName()]
+	if src.Observe || slices.ContainsFunc(rendered.Notes, func(n inventory.Note) bool { return n.Code == report.NeighbourWrites }) {
+		return nil
+	}
+	// The render has also settled whether a followed Application writes the CRD, which a held one may.
+	followsApplication := src.Follow != nil && src.Follow.Application != ""
+	if findings := check.KustomizationWrites(live, next); findings != nil || followsApplication {
+		return findings
+	}
+	return check.ApplicationWrites(live, next)
+}
+
+func (c *checker) helmFindings(crd metav1.Object) []report.Finding {
 	release := marks.HelmRelease(crd)
 	if release == "" || c.Target.HoldsClaimant(crd.GetName(), release) {
 		return nil

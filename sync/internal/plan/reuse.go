@@ -31,7 +31,7 @@ func (c *checker) fromMetadata(name string) (step Step, known bool) {
 		known = known && owner != nil && owner.CRDs[name].Digest == entry.OwnerDigest
 	} else {
 		known = known && entry.Metadata == merge.Fingerprint(live) && ptr.Equal(entry.CoWriter, rendered.CoWriter)
-		step.Findings = append(step.Findings, c.neighbourFindings(live)...)
+		step.Findings = append(step.Findings, c.neighbourFindings(live, live)...)
 	}
 	entry.Notes = rendered.Notes
 	step.Entry = &entry
