@@ -39,6 +39,8 @@ const (
 	fingerprintAnnotation  = "crdsync.dev/fingerprint"
 	attemptAnnotation      = "crdsync.dev/attempt"
 	releaseAnnotation      = "crdsync.dev/release"
+	// keptNewerAnnotation is only for gates, which cannot read the report.
+	keptNewerAnnotation = "crdsync.dev/kept-newer-than"
 
 	reportKey    = "report.json.gz"
 	sharedKey    = "shared.json"
@@ -92,6 +94,13 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 		delete(cm.Annotations, key)
 		if value != "" {
 			cm.Annotations[key] = value
+		}
+	}
+
+	if inv.Report.State == report.Ready {
+		delete(cm.Annotations, keptNewerAnnotation)
+		if slices.ContainsFunc(inv.Report.Findings, func(f report.Finding) bool { return f.Code == report.KeptNewer }) {
+			cm.Annotations[keptNewerAnnotation] = inv.Report.Version
 		}
 	}
 

@@ -63,6 +63,30 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	}
 }
 
+func TestAGateCanReadWhichOlderVersionIsReady(t *testing.T) {
+	cm, keptNewer := formatOne(t), []report.Finding{{Code: report.KeptNewer}}
+	for _, save := range []struct {
+		report report.Source
+		want   string
+	}{
+		{report.Source{State: report.Ready, Version: "1.1.0", Findings: keptNewer}, "1.1.0"},
+		{report.Source{State: report.Blocked, Version: "2.0.0"}, "1.1.0"},
+		{report.Source{State: report.Ready, Version: "1.2.0"}, ""},
+	} {
+		inv, err := decode(cm)
+		if err != nil {
+			t.Fatal(err)
+		}
+		inv.Report = save.report
+		if cm, err = encode(inv); err != nil {
+			t.Fatal(err)
+		}
+		if got := cm.Annotations[keptNewerAnnotation]; got != save.want {
+			t.Errorf("after %+v the annotation is %q; want %q", save.report, got, save.want)
+		}
+	}
+}
+
 func TestTheReleaseIsRecordedUntilTheSourceStopsFollowing(t *testing.T) {
 	cm := formatOne(t)
 	for _, release := range []string{"shop/widgets", ""} {

@@ -25,6 +25,7 @@ func newWaitCommand(g *globalFlags) *cobra.Command {
 		Short: "Wait until a source is Ready at a version",
 		Long: `Wait until the version that a source last made Ready matches, and no sync is
 Progressing. A later attempt that is Blocked or Failed does not hold it up.
+An older version matches too while the source is Ready at it with keepNewer.
 
 At the time-out it exits 3 if the source is Blocked, and else 1.`,
 		Example: `  # In an init container, a PreSync Job or a pipeline
@@ -71,6 +72,8 @@ func waitForSource(cmd *cobra.Command, store *inventory.Store, name, version str
 			outcome := "is Ready."
 			if state != report.Ready {
 				outcome = fmt.Sprintf("was made Ready; the source is now %s.", state)
+			} else if !matchesVersion(inv.Ready.Version, version) {
+				outcome = fmt.Sprintf("is Ready, and is kept in place of %s.", inv.Report.Version)
 			}
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), prose.Inert(strings.TrimSpace(name+" "+inv.Ready.Version)+" "+outcome))
 			return err
@@ -99,8 +102,14 @@ func obstacleTo(inv *inventory.Inventory, version string) string {
 		return "a sync is Progressing"
 	case inv.Ready.ID == "":
 		return fmt.Sprintf("it is %s, and has never been Ready", state)
-	case version != "" && !semtag.Same(version, inv.Ready.Version) && !semtag.InRange(inv.Ready.Version, version):
+	case state == report.Ready && matchesVersion(inv.Report.Version, version):
+		return "" // With keepNewer, a source is Ready at a version that is older than its CRDs.
+	case !matchesVersion(inv.Ready.Version, version):
 		return fmt.Sprintf("it is %s, and the version last made Ready is %q", state, inv.Ready.Version)
 	}
 	return ""
+}
+
+func matchesVersion(version, wanted string) bool {
+	return wanted == "" || semtag.Same(wanted, version) || semtag.InRange(version, wanted)
 }

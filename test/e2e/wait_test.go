@@ -69,6 +69,23 @@ func TestWait(t *testing.T) {
 	wantText(t, once(failed, "2.x").Stderr, "it is Failed")
 }
 
+func TestWaitPassesForAnOlderVersionWhoseNewerCRDsAreKept(t *testing.T) {
+	e := harness.New(t)
+	once := func(exit int, version string) string {
+		t.Helper()
+		return e.Expect(exit, "wait", "widgets", "--inventory-namespace", e.Namespace, "--version", version, "--timeout", "0s").Stdout
+	}
+	e.Source(done, "sync", chartVersion(e, "1.1.0", e.Widget().WithFields("size", "colour")))
+	older := chartVersion(e, "1.0.0", e.Widget())
+	e.Source(blocked, "sync", older)
+	once(blocked, "1.0.0")
+
+	e.Source(done, "sync", older, "--keep-newer")
+	wantEqual(t, "what wait prints", once(done, "1.0.0"), "widgets 1.1.0 is Ready, and is kept in place of 1.0.0.\n")
+	once(done, "1.1.0")
+	once(failed, "0.9.0")
+}
+
 func TestWaitNeedsOneConfigMap(t *testing.T) {
 	e := harness.New(t)
 	syncCRDs(e, e.Widget())
