@@ -2,15 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"io/fs"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/crdsync/crdsync/cmd/crdsync/internal/rbac"
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 )
@@ -28,6 +28,9 @@ It renders the sources to learn their resources. With a cluster, it also covers
 the CRDs that the inventories retain, and the Secrets that followed releases name.`,
 		Example: `  crdsync rbac -c crdsync.yaml | kubectl apply -f -
 
+  # For admission: the API groups of all the cluster's CRDs, as values for the chart
+  crdsync rbac --all-crds -o values
+
   # For a pipeline's account
   crdsync rbac --service-account ci/deployer --name crdsync-ci`,
 		Args: cobra.NoArgs,
@@ -36,15 +39,22 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 	file := flags.StringP("config", "c", defaultConfigFile, "the config `file`")
 	name := flags.String("name", "crdsync", "the `name` of the roles and their bindings")
 	account := flags.String("service-account", "crdsync", "the ServiceAccount to bind, as `[NAMESPACE/]NAME`; the default namespace is the inventory's")
+	allCRDs := flags.Bool("all-crds", false, "also read the objects of every CRD in the cluster, as admission does; needs no config file")
+	var certificate certificateFlags
+	certificate.addTo(flags)
+	output := addFormat(cmd, "roles", "values")
 	kubeVersion := addKubeVersion(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := g.loadConfig(*file)
+		if *allCRDs && !flags.Changed("config") && errors.Is(err, fs.ErrNotExist) {
+			cfg, err = &config.Config{Namespace: g.namespace()}, nil
+		}
 		if err != nil {
 			return err
 		}
 		g.inventoryNamespace = cfg.Namespace
-		subject, err := parseServiceAccount(*account, cfg.Namespace)
+		subject, err := parseName("service-account", *account, cfg.Namespace)
 		if err != nil {
 			return err
 		}
@@ -59,24 +69,31 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 		if err := survey.AddTo(cmd.Context(), rights, cfg.Sources); err != nil {
 			return err
 		}
-		manifest, err := rights.Manifest(*name, subject)
+		if *allCRDs {
+			cluster, err := g.connect()
+			if err != nil {
+				return err
+			}
+			if err := rights.AddCluster(cmd.Context(), cluster, survey.Warn); err != nil {
+				return err
+			}
+		}
+		if secret, err := certificate.parseSecret(cfg.Namespace); err != nil {
+			return err
+		} else if secret.Name != "" {
+			rights.AddCertificate(secret, certificate.configuration)
+		}
+
+		text, err := rights.Manifest(*name, subject)
+		if output.value == "values" {
+			text, err = rights.Values()
+		}
 		if err == nil {
-			_, err = cmd.OutOrStdout().Write(manifest)
+			_, err = cmd.OutOrStdout().Write(text)
 		}
 		return err
 	}
 	return cmd
-}
-
-func parseServiceAccount(text, defaultNamespace string) (types.NamespacedName, error) {
-	namespace, name, qualified := strings.Cut(text, "/")
-	if !qualified {
-		namespace, name = defaultNamespace, text
-	}
-	if len(validation.IsDNS1123Label(namespace)) > 0 || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return types.NamespacedName{}, fmt.Errorf("--service-account %q is not the name of a ServiceAccount; write NAME or NAMESPACE/NAME", text)
-	}
-	return types.NamespacedName{Namespace: namespace, Name: name}, nil
 }
 
 func listInventories(ctx context.Context, g *globalFlags) ([]*inventory.Inventory, error) {

@@ -31,8 +31,9 @@ The config is read again when its file changes, and on SIGHUP.`,
 		Args: cobra.NoArgs,
 	}
 	var (
-		selected selection
-		opts     daemon.Options
+		selected    selection
+		certificate certificateFlags
+		opts        daemon.Options
 	)
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -41,6 +42,7 @@ The config is read again when its file changes, and on SIGHUP.`,
 	flags.StringVar(&opts.UI, "ui", "", "the `address` for the read-only status page (default none)")
 	flags.StringVar(&opts.Admission, "admission", "", "the `address` for the admission webhooks, which check every writer and hold releases (default none)")
 	flags.StringVar(&opts.AdmissionCerts, "admission-certs", "", "the `folder` with the webhooks' tls.crt and tls.key, which are read again when they change")
+	certificate.addTo(flags)
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "write only while holding a lease, so that several replicas can run")
 	flags.StringVar(&opts.WebhookTokenFile, "webhook-token-file", "", "serve POST /sync/NAME to the bearer of the token in this `file`")
 	level := flags.String("log-level", "info", "the least `level` to log: debug, info, warn or error")
@@ -61,6 +63,14 @@ The config is read again when its file changes, and on SIGHUP.`,
 			}
 			return cfg, selected.checkNames(cfg)
 		}
+		cfg, err := opts.LoadConfig()
+		if err != nil {
+			return err
+		}
+		if opts.AdmissionSecret, err = certificate.parseSecret(cfg.Namespace); err != nil {
+			return err
+		}
+		opts.AdmissionConfiguration = certificate.configuration
 		opts.Connect, opts.NewLoader = g.connect, g.loader
 		hangup := make(chan os.Signal, 1)
 		signal.Notify(hangup, syscall.SIGHUP)

@@ -15,10 +15,36 @@ rbac:
   create: true
   # The API groups of the sources' CRDs. crdsync reads and watches their objects before it changes a CRD.
   groups: []
+  # More groups, for admission to read. Unlike those above, a source with migrate cannot write to them.
+  readOnlyGroups: []
+  # Adds the groups of all the cluster's CRDs to readOnlyGroups, at each install and upgrade. The default is
+  # admission.enabled. Argo CD and "helm template" find none: use "crdsync rbac --all-crds -o values".
+  discoverGroups: null
   # The Secrets and ConfigMaps that followed releases name, each as NAMESPACE/NAME.
   # Those of auth.secret need no entry.
   secrets: []
   configMaps: []
+
+# Has the API server ask crdsync before any tool changes a CRD, and before a held release starts.
+admission:
+  enabled: false
+  # The port of the Service and of the Pod. The API server has to be able to reach it.
+  port: 9443
+  crds:
+    # Fail refuses every change to a CRD while crdsync is down.
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+  # Corrects which of Helm's release records wait for crdsync, each as a glob on NAMESPACE/NAME.
+  records:
+    include: []
+    exclude: []
+  # crdsync issues and renews its own certificate, unless you name a Secret with tls.crt and tls.key.
+  # Then give the CA too: as PEM in caBundle, or through the annotation of a CA injector.
+  certificate:
+    secret: ""
+    caBundle: ""
+  # For the ValidatingWebhookConfiguration.
+  annotations: {}
 
 serviceAccount:
   create: true

@@ -13,6 +13,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/sync/admission"
+	"github.com/crdsync/crdsync/sync/daemon/internal/probe"
 	"github.com/crdsync/crdsync/sync/internal/controller"
 	"github.com/crdsync/crdsync/sync/internal/hold"
 )
@@ -20,13 +21,15 @@ import (
 // admission returns the webhooks, which every replica serves, and their TLS. Both are nil if admission is off.
 func (d *daemon) admission(ctx context.Context) (http.Handler, *tls.Config, error) {
 	switch {
+	case d.Admission == "" && d.AdmissionConfiguration != "":
+		return nil, nil, errors.New("--admission-configuration needs --admission; give the address to serve the webhooks at")
 	case d.Admission == "" && d.AdmissionCerts == "":
 		return nil, nil, nil
 	case d.Admission == "" || d.AdmissionCerts == "":
 		return nil, nil, errors.New("--admission and --admission-certs go together; give the address, and the folder with tls.crt and tls.key")
 	}
 	certificate := &keyPair{dir: d.AdmissionCerts, log: d.Log}
-	if _, err := certificate.current(nil); err != nil {
+	if _, err := certificate.current(nil); err != nil && !d.registration.awaitsCertificate() {
 		return nil, nil, err
 	}
 	inForce := func() *config.Config { cfg, _ := d.config.current(); return cfg }
@@ -35,8 +38,14 @@ func (d *daemon) admission(ctx context.Context) (http.Handler, *tls.Config, erro
 		return nil, nil, err
 	}
 	handler, err := admission.NewHandler(ctx, d.restConfig, admission.Options{Config: inForce, Loader: loader, OnResult: d.announceReview})
+	if err != nil {
+		return nil, nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/", handler)
+	mux.HandleFunc("POST /reachable", probe.Serve)
 	// Without HTTP/2, a review that waits for its turn holds up no other on the same connection.
-	return handler, &tls.Config{GetCertificate: certificate.current, NextProtos: []string{"http/1.1"}}, err
+	return mux, &tls.Config{GetCertificate: certificate.current, NextProtos: []string{"http/1.1"}}, nil
 }
 
 // holds reports whether a replica may ask the leader for a poll.

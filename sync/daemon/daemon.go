@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -44,6 +45,10 @@ type Options struct {
 	Listen, UI string
 	// Admission, if set, is the address for the admission webhooks. AdmissionCerts is the folder with their tls.crt and tls.key.
 	Admission, AdmissionCerts string
+	// AdmissionConfiguration, if set, names the ValidatingWebhookConfiguration that leads here. The daemon then checks that it is reachable.
+	AdmissionConfiguration string
+	// AdmissionSecret, if set too, is where the daemon keeps a certificate that it issues for that configuration, and puts into AdmissionCerts.
+	AdmissionSecret types.NamespacedName
 	// LeaderElect has the daemon write only while it holds a lease.
 	LeaderElect bool
 	// WebhookTokenFile, if set, holds the token for POST /sync/NAME.
@@ -61,6 +66,8 @@ type daemon struct {
 	crds       *crdWatch
 	metrics    *metrics
 	recorder   record.EventRecorder
+	// registration is nil without an AdmissionConfiguration.
+	registration *registration
 	// term is nil while this replica does not lead.
 	term atomic.Pointer[term]
 }
@@ -87,6 +94,9 @@ func Run(ctx context.Context, opts Options) error {
 		group.Go(func() error { return s.serve(ctx, d.Log) })
 	}
 	group.Go(func() error { d.config.run(ctx); return nil })
+	if d.registration != nil {
+		group.Go(func() error { d.registration.run(ctx); return nil })
+	}
 	group.Go(func() error { d.crds.RunWithContext(ctx); return nil })
 	group.Go(func() error {
 		if !cache.WaitForCacheSync(ctx.Done(), d.crds.HasSynced) {
@@ -126,9 +136,15 @@ func newDaemon(opts Options) (d *daemon, err error) {
 			t.follower.watches.crdChanged(name)
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
 	d.metrics = newMetrics(d)
 	d.config.onBroken, d.config.onLoaded = d.announceBrokenConfig, d.warnOfIdleHolds
 	d.warnOfIdleHolds(cfg)
+	if d.AdmissionConfiguration != "" {
+		d.registration, err = newRegistration(d)
+	}
 	return d, err
 }
 

@@ -74,6 +74,10 @@ func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "the watch on CRDs has not started; see the log", http.StatusServiceUnavailable)
 		return
 	}
+	if d.registration.awaitsCertificate() {
+		http.Error(w, "admission has no certificate yet; see the log", http.StatusServiceUnavailable)
+		return
+	}
 	fmt.Fprintln(w, "ok")
 }
 

@@ -52,3 +52,29 @@ groups:
         annotations:
           summary: Prometheus gets no metrics from crdsync.
           description: CRDs stay as they are, and are neither upgraded nor repaired. Check the Deployment.
+      - alert: CrdsyncAdmissionUnreachable
+        expr: max by (namespace) (crdsync_admission_reachable) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server cannot reach the admission webhooks of crdsync.
+          description: Changes to CRDs go unchecked, and held releases wait. The Event Unreachable has the API server's error.
+      - alert: CrdsyncAdmissionRefused
+        expr: sum by (namespace, webhook) (increase(crdsync_admission_reviews_total{verdict="refused"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook {{ $labels.webhook }} of crdsync has refused a change.
+          description: The Events Refused and Held have the finding and its way out.
+      - alert: CrdsyncAdmissionUnchecked
+        expr: sum by (namespace) (increase(crdsync_admission_reviews_total{verdict="unchecked"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: crdsync admitted a change to a CRD whose objects it may not list.
+          description: Upgrade the chart so that it finds the new API groups, or add them to rbac.readOnlyGroups.
+      - alert: CrdsyncCertificateExpiring
+        expr: min by (namespace) (crdsync_admission_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of crdsync's admission webhooks expires within a week.
+          description: The log says why it was not renewed. A certificate of your own is yours to renew.

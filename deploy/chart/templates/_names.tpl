@@ -35,3 +35,12 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "crdsync.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* Not empty if the daemon issues the certificate for admission itself. */}}
+{{- define "crdsync.issuesCertificate" -}}
+{{ if and .Values.admission.enabled (not .Values.admission.certificate.secret) }}true{{ end }}
+{{- end }}
+
+{{- define "crdsync.certificateSecret" -}}
+{{ include "crdsync.fullname" . }}-admission
+{{- end }}

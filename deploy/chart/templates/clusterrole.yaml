@@ -30,7 +30,18 @@ rules:
       - validatingadmissionpolicybindings
       - validatingwebhookconfigurations
     verbs: [list]
-  {{- with include "crdsync.groups" . | fromJsonArray }}
+  {{- if include "crdsync.issuesCertificate" . }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "crdsync.fullname" . }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- with concat (include "crdsync.groups" (dict "root" . "key" "readOnlyGroups") | fromJsonArray) (include "crdsync.discoveredGroups" . | fromJsonArray) }}
+  - apiGroups: {{ uniq . | sortAlpha | toJson }}
+    resources: ["*"]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- with include "crdsync.groups" (dict "root" . "key" "groups") | fromJsonArray }}
   - apiGroups: {{ toJson . }}
     resources: ["*"]
     verbs: [get, list, watch{{ if $needs.migrate }}, patch{{ end }}]

@@ -41,6 +41,14 @@ spec:
             {{- if .Values.webhook.tokenSecret }}
             - --webhook-token-file=/etc/crdsync-webhook/token
             {{- end }}
+            {{- if .Values.admission.enabled }}
+            - --admission=:{{ .Values.admission.port }}
+            - --admission-certs=/var/run/crdsync
+            - --admission-configuration={{ include "crdsync.fullname" . }}
+            {{- end }}
+            {{- if include "crdsync.issuesCertificate" . }}
+            - --admission-secret={{ .Release.Namespace }}/{{ include "crdsync.certificateSecret" . }}
+            {{- end }}
           {{- with .Values.extraEnv }}
           env:
             {{- toYaml . | nindent 12 }}
@@ -50,6 +58,15 @@ spec:
             {{- if .Values.statusPage.enabled }}
             - {name: ui, containerPort: 8081}
             {{- end }}
+            {{- if .Values.admission.enabled }}
+            - {name: admission, containerPort: {{ .Values.admission.port }}}
+            {{- end }}
+          {{- if and .Values.admission.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+          {{- /* The Service leads to a Pod for a moment after it was told to stop. */}}
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 20
@@ -70,6 +87,9 @@ spec:
             {{- if .Values.webhook.tokenSecret }}
             - {name: webhook, mountPath: /etc/crdsync-webhook, readOnly: true}
             {{- end }}
+            {{- if .Values.admission.enabled }}
+            - {name: certificate, mountPath: /var/run/crdsync}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -89,6 +109,14 @@ spec:
             secretName: {{ .Values.webhook.tokenSecret | quote }}
             items:
               - {key: {{ .Values.webhook.tokenKey | quote }}, path: token}
+        {{- end }}
+        {{- if include "crdsync.issuesCertificate" . }}
+        - name: certificate
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        {{- else if .Values.admission.enabled }}
+        - name: certificate
+          secret:
+            secretName: {{ .Values.admission.certificate.secret | quote }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

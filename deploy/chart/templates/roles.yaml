@@ -23,6 +23,18 @@ rules:
     resources: [leases]
     resourceNames: [crdsync]
     verbs: [get, update]
+  {{- if (include "crdsync.needs" $ | fromJson).hold }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [crdsync.holds]
+    verbs: [watch, patch]
+  {{- end }}
+  {{- end }}
+  {{- if and (include "crdsync.issuesCertificate" $) (eq $namespace $.Release.Namespace) }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "crdsync.certificateSecret" $ }}]
+    verbs: [get, update]
   {{- end }}
   {{- range $resource, $names := $reads }}
   - apiGroups: [""]

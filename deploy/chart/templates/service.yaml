@@ -10,3 +10,6 @@ spec:
     {{- if .Values.statusPage.enabled }}
     - {name: ui, port: 8081, targetPort: ui}
     {{- end }}
+    {{- if .Values.admission.enabled }}
+    - {name: admission, port: {{ .Values.admission.port }}, targetPort: admission}
+    {{- end }}

@@ -26,6 +26,8 @@ func TestChartGrantsWhatTheRBACCommandDoes(t *testing.T) {
 		"one source observing":           "sources: [{name: a, observe: true, prune: true, " + local + "}, {name: b, " + local + "}]",
 		"Secrets in several namespaces":  "namespace: state, sources: [{name: a, auth: {secret: x}, " + local + "}, {name: b, auth: {secret: shop/z}, " + local + "}]",
 		"credentials in a folder":        "sources: [{name: a, auth: {dir: /login}, " + local + "}]",
+		"a source that holds":            "sources: [{name: a, hold: true, " + local + "}]",
+		"a hold that is suspended":       "defaults: {hold: true}, sources: [{name: a, suspend: true, " + local + "}]",
 		"following Flux":                 `sources: [{name: a, follow: {helmRelease: "*/*"}}]`,
 		"following Flux's artifacts":     `sources: [{name: a, follow: {helmRelease: "*/*", artifact: true}}]`,
 		"following Argo CD":              `sources: [{name: a, follow: {application: "*/*"}}]`,
@@ -34,9 +36,10 @@ func TestChartGrantsWhatTheRBACCommandDoes(t *testing.T) {
 		"following one Application only": `sources: [{name: a, follow: {application: keda/keda}}]`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			all := manifest.Render(t, "ops", "{rbac: {groups: [example.com]}, config: {"+config+"}}")
+			all := manifest.Render(t, "ops", "{admission: {enabled: true}, rbac: {groups: [example.com]}, config: {"+config+"}}")
 			cfg := manifest.LoadConfig(t, all, "ops")
 			rights, loader := New(cfg.Namespace), source.NewLoader(source.Options{Namespace: cfg.Namespace})
+			rights.AddCertificate(types.NamespacedName{Namespace: "ops", Name: "crdsync-admission"}, "crdsync")
 			for _, src := range cfg.Sources {
 				reads, _ := loader.Reads(t.Context(), src)
 				rights.AddSource(src, reads)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -28,7 +29,13 @@ import (
 )
 
 // Rights are the verbs that crdsync needs on each thing.
-type Rights map[target]sets.Set[string]
+type Rights struct {
+	// namespace is the inventory's.
+	namespace string
+	verbs     map[target]sets.Set[string]
+	// These are the API groups of the sources' CRDs, and of all the cluster's.
+	sourceGroups, clusterGroups sets.Set[string]
+}
 
 // target is a resource. An empty namespace or name stands for all.
 type target struct {
@@ -43,8 +50,8 @@ var (
 
 // New returns what the daemon needs before it has a source: to watch CRDs, keep
 // inventories, record Events and hold its lease.
-func New(namespace string) Rights {
-	r := Rights{}
+func New(namespace string) *Rights {
+	r := &Rights{namespace: namespace, verbs: map[target]sets.Set[string]{}, sourceGroups: sets.New[string](), clusterGroups: sets.New[string]()}
 	r.grant(crds, "get", "list", "watch")
 	r.grant(target{corev1.Resource("configmaps"), namespace, ""}, "get", "list", "create", "update")
 	r.grant(target{corev1.Resource("events"), namespace, ""}, "create")
@@ -54,20 +61,18 @@ func New(namespace string) Rights {
 	return r
 }
 
-func (r Rights) grant(on target, verbs ...string) {
-	r[on] = r[on].Union(sets.New(verbs...))
+func (r *Rights) grant(on target, verbs ...string) {
+	r.verbs[on] = r.verbs[on].Union(sets.New(verbs...))
 }
 
 // AddSource adds what a source does to CRDs, and what it reads to find its revision.
-func (r Rights) AddSource(src config.Source, reads []source.Read) {
+func (r *Rights) AddSource(src config.Source, reads []source.Read) {
 	for _, read := range reads {
 		r.grant(target{read.Resource, read.Namespace, read.Name}, read.Verbs...)
 	}
-	r.grant(target{GroupResource: discoveryv1.Resource("endpointslices")}, "list")
-	r.grant(target{GroupResource: corev1.Resource("services")}, "get")
-	// Their rules may name a version that a change removes.
-	for _, resource := range crdspec.AdmissionResources {
-		r.grant(target{GroupResource: resource}, "list")
+	r.addChecks()
+	if src.Holds() {
+		r.grant(target{corev1.Resource("configmaps"), r.namespace, kube.HoldsName}, "watch", "patch")
 	}
 	if src.Observe {
 		return
@@ -80,14 +85,31 @@ func (r Rights) AddSource(src config.Source, reads []source.Read) {
 	}
 }
 
+// addChecks adds what the checks read besides the objects.
+func (r *Rights) addChecks() {
+	r.grant(target{GroupResource: discoveryv1.Resource("endpointslices")}, "list")
+	r.grant(target{GroupResource: corev1.Resource("services")}, "get")
+	// Their rules may name a version that a change removes.
+	for _, resource := range crdspec.AdmissionResources {
+		r.grant(target{GroupResource: resource}, "list")
+	}
+}
+
+// AddCertificate adds what it takes to keep admission's certificate in a Secret, and in a ValidatingWebhookConfiguration.
+func (r *Rights) AddCertificate(secret types.NamespacedName, configuration string) {
+	r.grant(target{corev1.Resource("secrets"), secret.Namespace, secret.Name}, "get", "update")
+	r.grant(target{admissionv1.Resource("validatingwebhookconfigurations"), "", configuration}, "get", "list", "watch", "patch")
+}
+
 // AddCRD adds what a source does to the objects of one of its CRDs.
-func (r Rights) AddCRD(src config.Source, name string) error {
+func (r *Rights) AddCRD(src config.Source, name string) error {
 	objects := target{GroupResource: crdspec.GroupResource(name)}
 	// The name comes from someone else's chart, and becomes a right.
 	if !isCustom(objects.GroupResource) {
 		return fmt.Errorf("the CRD %q does not name a custom resource, so no right is granted on it; leave it out with exclude", name)
 	}
 	r.grant(objects, "get", "list", "watch")
+	r.sourceGroups.Insert(objects.Group)
 	if src.Migrate && !src.Observe {
 		r.grant(objects, "patch")
 	}
@@ -102,7 +124,7 @@ func isCustom(resource schema.GroupResource) bool {
 
 // Manifest returns a ClusterRole, a Role for each namespace that needs one, and
 // their bindings to a ServiceAccount, all under one name.
-func (r Rights) Manifest(name string, account types.NamespacedName) ([]byte, error) {
+func (r *Rights) Manifest(name string, account types.NamespacedName) ([]byte, error) {
 	var manifest bytes.Buffer
 	byNamespace := r.rules()
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
@@ -135,13 +157,13 @@ func typeOf(kind string) metav1.TypeMeta {
 
 // rules returns the rules of each namespace, and under "" those of the cluster.
 // Targets share a rule only where that grants nothing more.
-func (r Rights) rules() map[string][]rbacv1.PolicyRule {
-	targets := slices.SortedFunc(maps.Keys(r), func(a, b target) int {
+func (r *Rights) rules() map[string][]rbacv1.PolicyRule {
+	targets := slices.SortedFunc(maps.Keys(r.verbs), func(a, b target) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.name, b.name))
 	})
 	byNamespace := map[string][]rbacv1.PolicyRule{}
 	for _, on := range targets {
-		rules, verbs := byNamespace[on.namespace], sets.List(r[on])
+		rules, verbs := byNamespace[on.namespace], sets.List(r.verbs[on])
 		at := slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool {
 			alike := rule.APIGroups[0] == on.Group && slices.Equal(rule.Verbs, verbs) && (rule.ResourceNames == nil) == (on.name == "")
 			return alike && (on.name == "" || rule.Resources[0] == on.Resource)

@@ -12,6 +12,13 @@ import (
 	"github.com/crdsync/crdsync/config"
 )
 
+// none returns rights without those that every daemon has.
+func none() *Rights {
+	r := New("ops")
+	clear(r.verbs)
+	return r
+}
+
 func TestSettingsDecideTheVerbs(t *testing.T) {
 	for name, c := range map[string]struct {
 		src                   config.Source
@@ -31,7 +38,7 @@ func TestSettingsDecideTheVerbs(t *testing.T) {
 			var widgets target
 			widgets.Group, widgets.Resource = "example.com", "widgets"
 			for on, want := range map[target]string{crds: c.crds, crdStatus: c.status, widgets: c.objects} {
-				if got := strings.Join(sets.List(r[on]), " "); got != want {
+				if got := strings.Join(sets.List(r.verbs[on]), " "); got != want {
 					t.Errorf("%s: want %q, got %q", on.Resource, want, got)
 				}
 			}
@@ -53,15 +60,15 @@ func TestOnlyACustomResourceBecomesARight(t *testing.T) {
 		"customresourcedefinitions.apiextensions.k8s.io": false,
 		"apiservices.apiregistration.k8s.io":             false,
 	} {
-		r := Rights{}
-		if err := r.AddCRD(config.Source{Migrate: true}, crd); (err == nil) != granted || (len(r) > 0) != granted {
+		r := none()
+		if err := r.AddCRD(config.Source{Migrate: true}, crd); (err == nil) != granted || (len(r.verbs) > 0) != granted {
 			t.Errorf("%s: want granted to be %t, got %v and the error %v", crd, granted, r, err)
 		}
 	}
 }
 
 func TestSharedRulesGrantNothingMore(t *testing.T) {
-	r := Rights{}
+	r := none()
 	for _, crd := range []string{"widgets.example.com", "gadgets.example.com", "widgets.example.org", "migrated.example.com"} {
 		if err := r.AddCRD(config.Source{Migrate: strings.HasPrefix(crd, "migrated")}, crd); err != nil {
 			t.Fatal(err)

@@ -24,7 +24,7 @@ type Survey struct {
 }
 
 // AddTo adds all that the sources need.
-func (s Survey) AddTo(ctx context.Context, rights Rights, sources []config.Source) error {
+func (s Survey) AddTo(ctx context.Context, rights *Rights, sources []config.Source) error {
 	// Before expanding, so that a glob's rights cover the releases that come later.
 	for _, src := range sources {
 		reads, complete := s.Loader.Reads(ctx, src)

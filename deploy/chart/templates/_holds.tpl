@@ -1,0 +1,113 @@
+{{/* Not empty if a source holds its release. One that writes no CRD would hold it for ever. */}}
+{{- define "crdsync.holds" -}}
+{{ if and (include "crdsync.isTrue" .hold) (not (include "crdsync.isTrue" .observe)) (not (include "crdsync.isTrue" .suspend)) }}true{{ end }}
+{{- end }}
+
+{{/*
+The sources that follow a .kind of release, helmrelease or application, as a JSON list. They are in the order in which
+they get a release: those that name one, and then the globs.
+*/}}
+{{- define "crdsync.followers" -}}
+{{- $named := list }}
+{{- $globs := list }}
+{{- range $source := include "crdsync.sources" .root | fromJsonArray }}
+  {{- $follow := include "crdsync.lowerKeys" $source.follow | fromJson }}
+  {{- with get $follow $.kind }}
+    {{- $reference := toString . | lower }}
+    {{- $follower := dict "reference" $reference "pattern" (include "crdsync.globPattern" $reference) "selector" ($follow.selector | default "" | toString) "holds" (include "crdsync.holds" $source) }}
+    {{- if regexMatch `[*?\[\\]` $reference }}
+      {{- $globs = append $globs $follower }}
+    {{- else }}
+      {{- $named = append $named $follower }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- concat $named $globs | toJson }}
+{{- end }}
+
+{{/* The namespaces whose releases never wait, as a JSON list: crdsync may need them in order to start. */}}
+{{- define "crdsync.unheldNamespaces" -}}
+{{ list "kube-system" .Release.Namespace | uniq | toJson }}
+{{- end }}
+
+{{/* The NAMESPACE/NAME under which helm-controller stores the records of a HelmRelease. */}}
+{{- define "crdsync.recordOf" -}}
+{{- $name := .spec.releaseName | default (list .spec.targetNamespace .metadata.name | compact | join "-") }}
+{{- if gt (len $name) 53 }}{{ $name = printf "%s-%s" (trunc 40 $name) (sha256sum $name | trunc 12) }}{{ end }}
+{{- .spec.storageNamespace | default .metadata.namespace }}/{{ $name }}
+{{- end }}
+
+{{/* What the cluster's HelmReleases say about their records, as JSON with the patterns "held" and "unheld". Both are empty without lookup. */}}
+{{- define "crdsync.knownRecords" -}}
+{{- $known := dict "held" list "unheld" list }}
+{{- $followers := include "crdsync.followers" (dict "root" . "kind" "helmrelease") | fromJsonArray }}
+{{- $unheldNamespaces := include "crdsync.unheldNamespaces" . | fromJsonArray }}
+{{- if and $followers (.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2/HelmRelease") }}
+  {{- range $release := (lookup "helm.toolkit.fluxcd.io/v2" "HelmRelease" "" "").items }}
+    {{- if and $release.spec (not $release.spec.kubeConfig) }}
+      {{- $verdict := "" }}
+      {{- range $followers }}
+        {{- if and (not $verdict) (or .holds (not .selector)) (regexMatch (printf "^%s$" .pattern) (printf "%s/%s" $release.metadata.namespace $release.metadata.name)) }}
+          {{- $verdict = ternary "unheld" "held" (empty .holds) }}
+        {{- end }}
+      {{- end }}
+      {{- if or (not $verdict) (has ($release.spec.targetNamespace | default "") $unheldNamespaces) }}{{ $verdict = "unheld" }}{{ end }}
+      {{- $_ := set $known $verdict (append (get $known $verdict) (include "crdsync.recordOf" $release | regexQuoteMeta)) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $known }}
+{{- end }}
+
+{{/* CEL that is true for the record of a held release, or nothing if no source holds a Helm release. */}}
+{{- define "crdsync.celHeldRecord" -}}
+{{- $record := "(request.namespace + '/' + object.metadata.labels['name'])" }}
+{{- $certain := list }}
+{{- range $source := include "crdsync.sources" . | fromJsonArray }}
+  {{- if and (include "crdsync.holds" $source) (not $source.follow) }}
+    {{- $certain = append $certain (printf "%v/%v" ($source.releasenamespace | default "default") ($source.releasename | default $source.name) | regexQuoteMeta) }}
+  {{- end }}
+{{- end }}
+
+{{- /* A record does not name its HelmRelease, so these go by the names that helm-controller gives by default. */}}
+{{- $known := include "crdsync.knownRecords" . | fromJson }}
+{{- $taken := append $known.unheld "[^/]*/kube-system-.*" }}
+{{- $likely := list }}
+{{- $guesses := list }}
+{{- range include "crdsync.followers" (dict "root" . "kind" "helmrelease") | fromJsonArray }}
+  {{- if .holds }}
+    {{- $parts := splitn "/" 2 .reference }}
+    {{- $likely = append $likely (printf "%s/([-a-z0-9]+-)?%s" (include "crdsync.globPattern" $parts._0) (include "crdsync.globPattern" ($parts._1 | default ""))) }}
+  {{- else if not .selector }}
+    {{- if $likely }}{{ $guesses = append $guesses (dict "likely" $likely "taken" $taken) }}{{ $likely = list }}{{ end }}
+    {{- $taken = append $taken .pattern }}
+  {{- end }}
+{{- end }}
+{{- if $likely }}{{ $guesses = append $guesses (dict "likely" $likely "taken" $taken) }}{{ end }}
+
+{{- if or $certain $guesses }}
+  {{- $certain = concat $certain $known.held }}
+  {{- range .Values.admission.records.include }}{{ $certain = append $certain (include "crdsync.globPattern" (lower .)) }}{{ end }}
+  {{- include "crdsync.celMatches" (dict "text" $record "patterns" $certain) }}
+  {{- range $guesses }}
+    {{- printf "\n|| %s" (include "crdsync.celMatches" (dict "text" $record "patterns" .likely)) }}
+    {{- printf " && !%s" (include "crdsync.celMatches" (dict "text" $record "patterns" .taken)) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* CEL that is true for a held Application, or nothing if no source holds one. */}}
+{{- define "crdsync.celHeldApplication" -}}
+{{- $held := list }}
+{{- $notTaken := "" }}
+{{- range include "crdsync.followers" (dict "root" . "kind" "application") | fromJsonArray }}
+  {{- $follows := include "crdsync.celMatches" (dict "text" "(request.namespace + '/' + request.name)" "patterns" (list .pattern)) }}
+  {{- with .selector }}{{ $follows = printf "%s && %s" $follows (include "crdsync.celSelects" .) }}{{ end }}
+  {{- if .holds }}
+    {{- $held = append $held (print $follows $notTaken) }}
+  {{- else }}
+    {{- $notTaken = printf "%s && !(%s)" $notTaken $follows }}
+  {{- end }}
+{{- end }}
+{{- join "\n|| " $held }}
+{{- end }}
