@@ -6,12 +6,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
 
@@ -95,16 +93,12 @@ func awaitEverySeries(e *harness.Env, daemon *harness.Daemon) {
 	}
 }
 
-func TestDashboardAlertsAndDocsMatchTheMetrics(t *testing.T) {
-	e := harness.New(t)
-	// A Ready source with a finding has every series.
-	e.WriteFile("crds.yaml", strings.Replace(fixture.YAML(e.Widget()), "spec:", "stray: true\nspec:", 1))
-	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}}]")
-	daemon := e.Start()
+// wantMonitoringToMatch checks the dashboard, the alerts and the docs against a daemon that has every series.
+func wantMonitoringToMatch(e *harness.Env, daemon *harness.Daemon) {
 	awaitEverySeries(e, daemon)
 	metrics, docs := scrape(daemon), readFromRepository(e, "docs/monitoring.md")
 
-	wantEqual(t, "what is unknown in a wrong query", unknownIn(`max by (wave) (crdsync_source_state{state="Stuck"}) > crdsync_none`, metrics),
+	wantEqual(e, "what is unknown in a wrong query", unknownIn(`max by (wave) (crdsync_source_state{state="Stuck"}) > crdsync_none`, metrics),
 		[]string{"wave", "crdsync_none", "state=Stuck"})
 
 	var alerts struct {
@@ -115,20 +109,20 @@ func TestDashboardAlertsAndDocsMatchTheMetrics(t *testing.T) {
 	e.Must(yaml.Unmarshal([]byte(readFromRepository(e, "deploy/chart/monitoring/alerts.yaml")), &alerts))
 	queries := dashboardQueries(e)
 	if len(queries) == 0 || len(alerts.Groups) != 1 {
-		t.Fatalf("found %d queries and %d groups of alerts", len(queries), len(alerts.Groups))
+		e.Fatalf("found %d queries and %d groups of alerts", len(queries), len(alerts.Groups))
 	}
 	for _, rule := range alerts.Groups[0].Rules {
 		queries = append(queries, rule.Expr)
-		wantText(t, docs, "`"+rule.Alert+"`")
+		wantText(e, docs, "`"+rule.Alert+"`")
 	}
 	for _, query := range queries {
 		if unknown := unknownIn(query, metrics); len(unknown) > 0 {
-			t.Errorf("the daemon has no %q: %s", unknown, query)
+			e.Errorf("the daemon has no %q: %s", unknown, query)
 		}
 	}
 	for name := range metrics {
 		if family := regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, ""); strings.HasPrefix(name, "crdsync_") && !strings.Contains(docs, "`"+family+"`") {
-			t.Errorf("docs/monitoring.md does not list %s", family)
+			e.Errorf("docs/monitoring.md does not list %s", family)
 		}
 	}
 }

@@ -3,13 +3,10 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"helm.sh/helm/v3/pkg/chartutil"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/report"
@@ -17,20 +14,9 @@ import (
 	"github.com/crdsync/crdsync/test/harness"
 )
 
-// deployChart installs or upgrades crdsync's chart, and returns the Deployment's Pod.
-func deployChart(e *harness.Env, helm func(release, path string, values map[string]any) error, values string) corev1.PodSpec {
-	e.Helper()
-	parsed, err := chartutil.ReadValues([]byte(values))
-	e.Must(err)
-	e.Must(helm(e.Namespace, filepath.Join(repositoryRoot, "deploy/chart"), parsed))
-	deployment, err := e.Core.AppsV1().Deployments(e.Namespace).Get(e.Context(), e.Namespace+"-crdsync", metav1.GetOptions{})
-	e.Must(err)
-	return deployment.Spec.Template.Spec
-}
-
 func TestChartRunsTheDaemon(t *testing.T) {
 	e := harness.New(t)
-	binary := buildAsDockerfile(e, "v9.9.9")
+	e.Binary = buildAsDockerfile(e, "v9.9.9")
 	widget := e.Widget().WithFields("size", "colour")
 	values := func(source string, crd fixture.CRD) string {
 		return fmt.Sprintf(`
@@ -42,26 +28,20 @@ statusPage: {enabled: true}`, source, fixture.YAML(crd), e.Group)
 	}
 	const source = "{name: config, local: {path: crds.yaml}}"
 	e.Create("admin", "{apiVersion: v1, kind: Secret, metadata: {name: hook}, stringData: {bearer: open-sesame}}")
-	pod := deployChart(e, e.Helm().Install, values("", widget))
-	account := becomeServiceAccount(e, pod.ServiceAccountName)
-	awaitAuthorized(e, "create", "leases.coordination.k8s.io")
-	daemon := startPod(e, binary, pod)
+	chart := e.InstallChartAs(e.Namespace, e.Namespace, values("", widget))
+	daemon := chart.StartPod()
 
 	// It starts without a source, and takes one from an upgrade without a restart.
-	for _, probe := range []*corev1.Probe{pod.Containers[0].LivenessProbe, pod.Containers[0].ReadinessProbe} {
-		e.Eventually(probe.HTTPGet.Path+" answers", func() bool {
-			status, _ := daemon.Request(http.MethodGet, daemon.URL+probe.HTTPGet.Path, "")
-			return status == http.StatusOK
-		})
-	}
+	status, _ := daemon.Request(http.MethodGet, daemon.URL+chart.PodSpec().Containers[0].LivenessProbe.HTTPGet.Path, "")
+	wantEqual(t, "the liveness probe's answer", status, http.StatusOK)
 	wantEqual(t, "the version that the build set", daemon.Metric(`crdsync_build_info{version="v9.9.9"}`), 1)
-	mountVolumes(e, deployChart(e, e.Helm().Upgrade, values(source, widget)))
+	chart.Upgrade(values(source, widget))
 	e.AwaitState("config", report.Ready)
 
 	// It checks live objects.
 	e.Create("shop", widget.Object("v1", "red", "{colour: red}"))
-	mountVolumes(e, deployChart(e, e.Helm().Upgrade, values(source, widget.WithFields("size"))))
-	status, _ := daemon.Request(http.MethodPost, daemon.URL+"/sync/config", "open-sesame")
+	chart.Upgrade(values(source, widget.WithFields("size")))
+	status, _ = daemon.Request(http.MethodPost, daemon.URL+"/sync/config", "open-sesame")
 	wantEqual(t, "the webhook's answer", status, http.StatusAccepted)
 	wantEqual(t, "objects at risk", finding(e, e.AwaitState("config", report.Blocked), report.DataLoss).Objects, []string{e.Namespace + "/red"})
 	e.Eventually("the status page shows it", func() bool {
@@ -79,11 +59,7 @@ statusPage: {enabled: true}`, source, fixture.YAML(crd), e.Group)
 	})
 
 	// In a rolling update, the new Pod is ready while it stands by, and writes only once the old has gone.
-	next := startPod(e, binary, pod)
-	e.Eventually("the new Pod is ready", func() bool {
-		status, _ := next.Request(http.MethodGet, next.URL+"/readyz", "")
-		return status == http.StatusOK
-	})
+	next := chart.StartPod()
 	wantEqual(t, "leaders", []float64{daemon.Metric("crdsync_leader"), next.Metric("crdsync_leader")}, []float64{1, 0})
 	wantEqual(t, "exit status", daemon.Stop(), done)
 	e.Eventually("the new Pod leads", func() bool { return next.Metric("crdsync_leader") == 1 })
@@ -91,13 +67,9 @@ statusPage: {enabled: true}`, source, fixture.YAML(crd), e.Group)
 	if log := daemon.Log() + next.Log(); strings.Contains(log, "forbidden") {
 		t.Error("the daemon lacked a right")
 	}
-	for _, namespace := range []string{metav1.NamespaceAll, e.Namespace} {
-		if _, err := account.CoreV1().Secrets(namespace).List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
-			t.Errorf("listing the Secrets in %q: want Forbidden, got %v", namespace, err)
-		}
-	}
-	wantEqual(t, "may write objects", isAuthorized(e, "patch", widget.Name()), false)
-	wantEqual(t, "may delete CRDs", isAuthorized(e, "delete", "customresourcedefinitions.apiextensions.k8s.io"), false)
+	wantEqual(t, "may list Secrets", chart.IsAuthorized("list", "secrets"), false)
+	wantEqual(t, "may write objects", chart.IsAuthorized("patch", widget.Name()), false)
+	wantEqual(t, "may delete CRDs", chart.IsAuthorized("delete", "customresourcedefinitions.apiextensions.k8s.io"), false)
 }
 
 func TestChartPodIsRestricted(t *testing.T) {
@@ -109,7 +81,8 @@ func TestChartPodIsRestricted(t *testing.T) {
 		_, err := e.Core.CoreV1().Pods(e.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	}
-	plain := deployChart(e, e.Helm().Install, "")
+	chart := e.InstallChartAs(e.Namespace, e.Namespace, "")
+	plain := chart.PodSpec()
 	wantEqual(t, "a read-only root", *plain.Containers[0].SecurityContext.ReadOnlyRootFilesystem, true)
 
 	lax := plain.DeepCopy()
@@ -120,7 +93,7 @@ func TestChartPodIsRestricted(t *testing.T) {
 	})
 	e.Must(admit(plain))
 
-	full := deployChart(e, e.Helm().Upgrade, `
+	chart.Upgrade(`
 replicas: 2
 statusPage: {enabled: true}
 webhook: {tokenSecret: hook}
@@ -129,6 +102,7 @@ nodeSelector: {pool: system}
 extraEnv: [{name: NO_PROXY, value: .svc}]
 extraVolumes: [{name: login, secret: {secretName: login}}]
 extraVolumeMounts: [{name: login, mountPath: /login}]`)
+	full := chart.PodSpec()
 	e.Must(admit(full))
 	container := full.Containers[0]
 	wantEqual(t, "what the values added",

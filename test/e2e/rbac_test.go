@@ -11,13 +11,13 @@ import (
 )
 
 // applyRoles applies what "crdsync rbac" prints for an admin, and goes on as the account that it binds.
-func applyRoles(e *harness.Env) harness.Result {
+func applyRoles(e *harness.Env, flags ...string) harness.Result {
 	e.Helper()
 	e.Kubeconfig = e.ControlPlane.Kubeconfig
-	result := e.Expect(done, "rbac", "--name", e.Namespace+"-rbac")
+	result := e.Expect(done, append([]string{"rbac", "--name", e.Namespace + "-rbac"}, flags...)...)
 	e.Apply("admin", result.Stdout+"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: crdsync}}")
-	becomeServiceAccount(e, "crdsync")
-	awaitAuthorized(e, "update", "configmaps")
+	e.BecomeServiceAccount("crdsync")
+	e.AwaitAuthorized("update", "configmaps")
 	return result
 }
 
@@ -36,14 +36,14 @@ func TestPrintedRolesAreEnoughToSyncCheckMigrateAndPrune(t *testing.T) {
 	checked := wantBlocked(e, "sync")
 	wantEqual(t, "the CRD that was checked", finding(e, checked, report.DataLoss).CRD, widget.Name())
 	finding(e, checked, report.Unverifiable, fmt.Sprintf(`{apiGroups: [%q], resources: ["gadgets"], verbs: ["list"]}`, e.Group))
-	wantEqual(t, "may write objects", isAuthorized(e, "patch", widget.Name()), false)
-	wantEqual(t, "may delete CRDs", isAuthorized(e, "delete", "customresourcedefinitions.apiextensions.k8s.io"), false)
+	wantEqual(t, "may write objects", e.IsAuthorized("patch", widget.Name()), false)
+	wantEqual(t, "may delete CRDs", e.IsAuthorized("delete", "customresourcedefinitions.apiextensions.k8s.io"), false)
 
 	// Only the inventory still tells of the gizmo.
 	ship(e, widget.With(fixture.Version{Name: "v2", Spec: fixture.Fields("size", "colour")}), gadget.WithFields("weight"))
 	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}, migrate: true, prune: true, pruneAfter: 0s, allow: [VersionInUse]}]")
 	applyRoles(e)
-	awaitAuthorized(e, "patch", widget.Name())
+	e.AwaitAuthorized("patch", widget.Name())
 	wantEqual(t, "actions", actions(e.Source(done, "sync")),
 		map[string]report.Action{widget.Name(): report.Update, gadget.Name(): report.Update, gizmo.Name(): report.Prune})
 	wantEqual(t, "stored versions", storedVersions(e, widget), []string{"v2"})
@@ -65,7 +65,7 @@ func TestPrintedRolesLetAnObserverCheckAndNotWrite(t *testing.T) {
 		"patch customresourcedefinitions.apiextensions.k8s.io": false, "get secrets/login": true, "get secrets/other": false, "list secrets": false,
 	} {
 		verb, what, _ := strings.Cut(request, " ")
-		wantEqual(t, request, isAuthorized(e, verb, what), want)
+		wantEqual(t, request, e.IsAuthorized(verb, what), want)
 	}
 }
 
@@ -88,8 +88,8 @@ func TestPrintedRolesAreEnoughToFollow(t *testing.T) {
 	n.release("widgets", "widgets", "1.1.0", valuesFrom)
 	n.awaitVersion(n.member("widgets"), "1.1.0")
 	wantEqual(t, "the log tells of a missing right", strings.Contains(daemon.Log(), "forbidden"), false)
-	wantEqual(t, "may list the followed CRD's objects", isAuthorized(n.Env, "list", n.Widget().Name()), true)
-	wantEqual(t, "may read another Secret", isAuthorized(n.Env, "get", "secrets/other"), false)
+	wantEqual(t, "may list the followed CRD's objects", n.IsAuthorized("list", n.Widget().Name()), true)
+	wantEqual(t, "may read another Secret", n.IsAuthorized("get", "secrets/other"), false)
 }
 
 func TestRBACWithoutACluster(t *testing.T) {
