@@ -19,6 +19,7 @@ import (
 const example = `namespace: platform
 interval: 1m
 limits: {download: 1Gi, files: 10}
+admission: {mode: warn, exclude: ["*.cilium.io"]}
 defaults: {migrate: true, exclude: [skipped.*]}
 sources:
   - name: gateway-api
@@ -48,6 +49,7 @@ func mustParse(t *testing.T, text string) *Config {
 func TestParse(t *testing.T) {
 	want := Default()
 	want.Namespace, want.Interval, want.Limits.Download, want.Limits.Files = "platform", time.Minute, 1<<30, 10
+	want.Admission = Admission{Mode: Warn, Exclude: []string{"*.cilium.io"}}
 	gateway, metrics := want.NewSource(), want.NewSource()
 	gateway.Name, gateway.Exclude, gateway.PruneAfter = "gateway-api", []string{"skipped.*"}, 0
 	gateway.Git = &Git{URL: "https://example.com/gateway-api", Version: "1.10", Path: "config/crd"}
@@ -115,6 +117,7 @@ func TestParseRefuses(t *testing.T) {
 		"a locator's key on the source": {source("version: 1"), "belongs under the locator"},
 		"an unknown default":            {"defaults: {migrat: true}\nsources: []", `line 1: defaults.migrat`},
 		"a repeated key":                {source("wave: 1\n    Wave: 2"), "line 5: sources[0].wave: the key is set twice"},
+		"an unknown mode":               {"admission: {mode: audit}\nsources: []", `line 1: admission.mode: "audit" is not a mode; choose deny or warn`},
 		"repeated sources":              {"sources: []\nsources: []", "set twice"},
 		"an empty file":                 {"# nothing\n", "the file is empty"},
 		"no sources":                    {"interval: 1m", `"sources" is missing`},

@@ -24,9 +24,9 @@ import (
 
 // Options configure the webhooks.
 type Options struct {
-	// Config returns the config in force. Its namespace must not change.
+	// Config is required, and returns the config in force. Its namespace must not change.
 	Config func() *config.Config
-	// Loader reads the releases that sources follow.
+	// Loader reads the releases that sources follow. It may be nil if no source holds.
 	Loader *source.Loader
 	// OnResult, if set, is told of each review, from several goroutines.
 	OnResult func(Result)
@@ -73,13 +73,13 @@ type webhooks struct {
 	store   *inventory.Store
 	judge   *judge.Judge
 	mailbox *hold.Mailbox
-	// memory bounds the bytes that are decoded at once, and held the releases that wait.
-	memory, held *semaphore.Weighted
+	// memory bounds the bytes that are decoded at once, held the releases that wait, and unpacked their records.
+	memory, held, unpacked *semaphore.Weighted
 }
 
 // NewHandler serves POST /crds, /helm-releases and /applications. Checks go on in the background until ctx is done.
 func NewHandler(ctx context.Context, restConfig *rest.Config, opts Options) (http.Handler, error) {
-	w := &webhooks{Options: opts, memory: semaphore.NewWeighted(bytesAtOnce), held: semaphore.NewWeighted(mostHeld)}
+	w := &webhooks{Options: opts, memory: semaphore.NewWeighted(bytesAtOnce), held: semaphore.NewWeighted(mostHeld), unpacked: semaphore.NewWeighted(recordsAtOnce)}
 	var err error
 	if w.client, err = cluster.New(restConfig); err != nil {
 		return nil, err

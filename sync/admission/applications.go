@@ -84,10 +84,11 @@ func (a *application) release(stored *application) hold.Release {
 		if i < len(revisions) {
 			revision = revisions[i]
 		}
+		isChart := source["chart"] != nil && semtag.IsExact(revision)
 		switch {
 		case pin.MatchString(revision):
 			release.Pins = append(release.Pins, revision)
-		case !semtag.IsExact(revision):
+		case !isChart:
 			continue // Argo CD is going to resolve it, as it has for its status.
 		case release.Version == "":
 			release.Version = revision

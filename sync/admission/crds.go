@@ -61,7 +61,9 @@ func outcomeOf(v judge.Verdict) outcome {
 		}
 		return o
 	}
-	o.message += fmt.Sprintf(" To let it through all the same, run: kubectl annotate --overwrite crd %s %s", v.CRD, v.Waiver)
+	if !slices.ContainsFunc(blocking, func(f report.Finding) bool { return f.Code == report.Rejected }) {
+		o.message += fmt.Sprintf(" To let it through all the same, run: kubectl annotate --overwrite crd %s %s", v.CRD, v.Waiver)
+	}
 	return o
 }
 

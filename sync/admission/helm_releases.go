@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// A record's manifest is about so many times as large as the Secret.
-	recordGrowth = 8
+	// How large a record is shows only once it is unpacked.
+	recordsAtOnce = 2
 	// A smaller difference between Helm's clock and ours cannot be told from the time that the request took.
 	clockTolerance = 10 * time.Second
 )
@@ -72,13 +72,15 @@ func clockSkew(secret *corev1.Secret) time.Duration {
 }
 
 func (w *webhooks) withRecord(ctx context.Context, pending *pendingRecord, work func(*helmrecord.Record) error) error {
-	return w.withMemory(ctx, recordGrowth*int64(len(pending.packed)), func() error {
-		record, err := helmrecord.Decode(bytes.NewReader(pending.packed))
-		if err != nil {
-			return err
-		}
-		return work(record)
-	})
+	if w.unpacked.Acquire(ctx, 1) != nil {
+		return errTooManyReleases
+	}
+	defer w.unpacked.Release(1)
+	record, err := helmrecord.Decode(bytes.NewReader(pending.packed))
+	if err != nil {
+		return err
+	}
+	return work(record)
 }
 
 func (w *webhooks) holdHelmRelease(ctx context.Context, pending *pendingRecord, dryRun bool) (outcome, error) {

@@ -21,6 +21,8 @@ const (
 	mostHeld = 128
 )
 
+var errTooManyReleases = errors.New("too many other releases are waiting")
+
 // holders returns the sources that hold a release, with each glob's matches in its place.
 func (w *webhooks) holders(ctx context.Context, sources []config.Source, isTheirs func(config.Source) bool) ([]source.Member, error) {
 	if !slices.ContainsFunc(sources, config.Source.Holds) {
@@ -42,7 +44,7 @@ func (w *webhooks) holders(ctx context.Context, sources []config.Source, isTheir
 // awaitSources has each holder polled and synced, and returns how they then stand. A dry run only looks.
 func (w *webhooks) awaitSources(ctx context.Context, holders []source.Member, dryRun bool) ([]*hold.Standing, error) {
 	if !w.held.TryAcquire(1) {
-		return nil, errors.New("too many other releases are waiting")
+		return nil, errTooManyReleases
 	}
 	defer w.held.Release(1)
 	deadline, _ := ctx.Deadline() // Every review has one.

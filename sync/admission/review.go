@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// A review has a CRD twice, and etcd stores a schema only once for all the versions that share it.
-	largestReview config.Size = 32 << 20
+	// A review has a CRD twice, and the API server takes no request over 3 MiB.
+	largestReview config.Size = 16 << 20
 	// A decoded CRD takes about ten times its JSON.
 	bytesAtOnce = 8 << 20
 	// The API server allows a webhook no more than this.

@@ -61,6 +61,7 @@ func (d *daemon) warnOfIdleHolds(cfg *config.Config) {
 
 // answer syncs a source for a replica that holds its release.
 func (t *term) answer(ctx context.Context, source string) (hold.Answer, error) {
+	t.follower.expect(source)
 	result, err := t.controller.Refresh(ctx, source)
 	switch {
 	case errors.Is(err, controller.ErrUnselected):

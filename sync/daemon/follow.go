@@ -167,6 +167,15 @@ func (f *follower) objectChanged(c change) {
 	}
 }
 
+// expect has the globs listed again if another replica has seen a match that this one has not.
+func (f *follower) expect(name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !slices.ContainsFunc(f.members, named(name)) {
+		f.markStale()
+	}
+}
+
 // trigger is the controller's Trigger, for a name that may be a glob's.
 func (f *follower) trigger(name string) bool {
 	f.mu.Lock()

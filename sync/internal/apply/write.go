@@ -178,7 +178,8 @@ func (w *write) put(ctx context.Context, next, live *crdspec.CRD) (*cluster.Meta
 			return nil, nil, fmt.Errorf("leaving its fields to the release: %w", err)
 		}
 	}
-	if live != nil && merged.SpecChanges {
+	// A held release may have changed the spec a moment ago.
+	if live != nil && (merged.SpecChanges || writer.CoWriter != nil && live.Generation > 1) {
 		return written, health.Updated(live, merged.Next), nil
 	}
 	return written, health.Created(merged.Next), nil

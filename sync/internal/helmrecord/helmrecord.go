@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -28,6 +29,7 @@ const largest = 64 << 20
 var (
 	errNoRecord   = errors.New("it is not a record of Helm 3 or 4, or unpacks to more than 64 MiB")
 	errNoManifest = errors.New("its manifest does not parse")
+	errTooDense   = fmt.Errorf("a document of its manifest has more than %d values", yamldoc.MaxMarks)
 )
 
 // Record is what matters here of a release's revision.
@@ -93,6 +95,10 @@ func (r *Record) Objects(word string) iter.Seq2[Object, error] {
 		for part := range yamldoc.Split([]byte(r.Manifest)) {
 			if !bytes.Contains(part.Text, []byte(word)) {
 				continue
+			}
+			if yamldoc.TooDense(part.Text) {
+				yield(Object{}, errTooDense)
+				return
 			}
 			// This is Helm's own parser, which lets a repeated key pass.
 			data, err := yaml.YAMLToJSON(part.Text)

@@ -63,8 +63,9 @@ func Decide(release Release, s Standing) Decision {
 	// A source without versions can only be taken at its word.
 	isOffered := release.isMetBy(now.Version, now.Revision) ||
 		s.Answer != nil && now.Revision != "" && (release.IsRecorded || release.Version != "" && !semtag.IsVersion(now.Version))
-	// One version of a chart can come with other content, as from a branch.
-	isReplaced := now.Revision != inv.Ready.ID && (release.IsRecorded || release.Version != "" && !semtag.IsOlder(release.Version, now.Version) && isOffered)
+	// The source may be at work on this very version, which can come with other content, as from a branch.
+	isSame := isOffered && !semtag.IsOlder(release.Version, now.Version) && !semtag.IsOlder(now.Version, installed)
+	isUnfinished := now.State == report.Progressing || (now.State == report.Blocked || now.State == report.Waiting) && now.Revision != inv.Ready.ID
 	blocking := slices.DeleteFunc(slices.Clone(inv.Report.Findings), func(f report.Finding) bool { return !f.Blocking })
 
 	switch {
@@ -72,9 +73,7 @@ func Decide(release Release, s Standing) Decision {
 	case now.State == report.Ready && isOffered:
 	case now.State == report.Blocked && isOffered && awaitsOnlyWebhooks(blocking):
 		return Decision{Findings: blocking}
-	case now.State == report.Progressing && isOffered, isReplaced && (now.State == report.Blocked || now.State == report.Waiting):
-		return s.refusal(release, now, installed, isOffered, blocking)
-	case isInstalled:
+	case isInstalled && (!isSame || !isUnfinished):
 	// Most releases that a glob matches have no CRDs, and need not wait for a chart that crdsync cannot read.
 	case s.Pattern != "" && !release.MayHaveCRDs && !target.HasHistory(inv) && (now.State == report.Failed || !inv.Exists()):
 	default:
@@ -110,6 +109,8 @@ func (s Standing) refusal(release Release, now Answer, installed string, isOffer
 		d.Reason += ": " + now.Error
 	}
 	switch {
+	case now.State == report.Blocked && isOffered:
+		d.Findings, d.Remedy = blocking, "that is resolved"
 	case s.Answer == nil:
 		d.Reason += fmt.Sprintf(". It was asked to poll, and %v", s.Err)
 		if !errors.Is(s.Err, ErrNoAnswer) {
@@ -123,8 +124,6 @@ func (s Standing) refusal(release Release, now Answer, installed string, isOffer
 		d.Remedy = "the HelmRelease " + source.ReleaseOf(s.Source) + " has that version"
 	case !isOffered:
 		d.Remedy = "the source has that version, so move it forward in crdsync's config"
-	case now.State == report.Blocked:
-		d.Findings, d.Remedy = blocking, "that is resolved"
 	case now.State == report.Waiting:
 		d.Remedy = `the sources that it waits for are Ready; see "crdsync status"`
 	}

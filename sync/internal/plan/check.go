@@ -84,9 +84,9 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	if live != nil && live.DeletionTimestamp == nil && !write.Needed() {
 		s.Action, s.Entry = report.Unchanged, c.EntryFor(live)
 		s.Findings = append(s.Findings, c.neighbourFindings(live, live)...)
-		// The sync that wrote it may have been stopped before it was usable.
+		// The sync that wrote it may have been stopped before it was usable, and a held release does not wait for that.
 		s.Expect = health.Created(live)
-		if live.Generation > 1 && c.Inventory.Attempt != nil {
+		if live.Generation > 1 && (c.Inventory.Attempt != nil || c.Target.CRDs[s.Name].CoWriter != nil) {
 			s.Expect = health.Updated(live, live)
 		}
 		return nil

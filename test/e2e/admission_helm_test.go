@@ -1,0 +1,86 @@
+//go:build tools
+
+package e2e
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+
+	"github.com/crdsync/crdsync/test/fixture"
+	"github.com/crdsync/crdsync/test/harness"
+)
+
+func init() {
+	for name, helm := range map[string]func(*harness.Env) harness.Releaser{"Helm 3": helm3, "Helm 4": func(e *harness.Env) harness.Releaser { return e.Helm4() }} {
+		guardCases[name+" loses no object, and the docs' steps recover its release"] = guardedCase{test: func(g guarded) { surviveHelm(g, helm(g.Env)) }}
+	}
+	guardCases["kubectl is refused, and the commands in the refusals work"] = guardedCase{test: surviveKubectl}
+	addHelmHoldCases("Helm 4", func(e *harness.Env) harness.Releaser { return e.Helm4() })
+}
+
+// shell runs a script as a cluster admin, with the machine's helm and kubectl.
+func shell(e *harness.Env, script string) error {
+	bash := exec.CommandContext(e.Context(), "bash", "-c", script)
+	bash.Dir, bash.Env = e.Dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + e.Dir, "KUBECONFIG=" + e.ControlPlane.Kubeconfig}
+	if output, err := bash.CombinedOutput(); err != nil {
+		return errors.New(string(output))
+	}
+	return nil
+}
+
+func surviveKubectl(g guarded) {
+	widget := paintedWidget(g.Env)
+	g.WriteFile("harmful.yaml", fixture.YAML(widget.WithFields("size")))
+	g.WriteFile("harmless.yaml", fixture.YAML(widget.WithFields("size", "colour")))
+	var refusal string
+	for _, command := range []string{"delete", "apply", "replace"} {
+		refusal = wantRefusal(g, shell(g.Env, "kubectl "+command+" -f harmful.yaml"), "DataLoss")
+	}
+	wantPainted(g.Env)
+	g.Must(shell(g.Env, "kubectl replace -f harmless.yaml"))
+	_, command, _ := strings.Cut(refusal, "run: ")
+	g.Must(shell(g.Env, strings.TrimSpace(command)+" && kubectl replace -f harmful.yaml"))
+
+	gadget := g.Kind("Gadget")
+	g.Apply("kubectl", fixture.YAML(gadget))
+	g.Create("shop", gadget.Object("v1", "one", "{size: big}"))
+	wantAdmitted(g.Env, gadget.With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Storage: true}))
+	trim := "kubectl patch crd " + gadget.Name() + ` --subresource status --type merge -p '{"status":{"storedVersions":["v2"]}}'`
+	rewrite := regexp.MustCompile(`Write each of them first: (.*=\d+) `).FindStringSubmatch(wantRefusal(g, shell(g.Env, trim), "NeedsMigration"))
+	g.Must(shell(g.Env, rewrite[1]+" && "+trim))
+}
+
+func surviveHelm(g guarded, helm harness.Releaser) {
+	_, script, _ := strings.Cut(readFromRepository(g.Env, "docs/admission.md"), "```bash\n")
+	script, _, _ = strings.Cut(script, "```")
+	script = strings.NewReplacer("-n keda", "-n "+g.Namespace, "keda", "widgets").Replace(script)
+	widget := g.Widget()
+	g.Must(helm.Install("widgets", g.pack("1.0.0", inTemplates, widget.WithFields("size")), ownValues))
+	g.Must(helm.Upgrade("widgets", g.pack("2.0.0", inTemplates, widget.WithFields("size", "colour")), ownValues))
+	g.awaitField("colour")
+	paint(g.Env)
+
+	harmful := g.pack("3.0.0", inTemplates, widget.WithFields("size", "shape"))
+	for _, harm := range []func() error{
+		func() error { return helm.Upgrade("widgets", harmful, ownValues) },
+		func() error { return helm.Rollback("widgets", 1) },
+		func() error { return helm.Uninstall("widgets") },
+	} {
+		if harm() == nil {
+			g.Fatal("it went through")
+		}
+		wantPainted(g.Env)
+		g.Must(shell(g.Env, script))
+		g.wantRunning("2.0.0")
+	}
+
+	unpaint(g.Env)
+	g.Must(helm.Upgrade("widgets", harmful, ownValues))
+	g.Must(helm.Rollback("widgets", 1))
+	g.wantRunning("1.0.0")
+	g.Must(shell(g.Env, "kubectl delete -n "+g.Namespace+" "+widget.Name()+" red"))
+	g.Must(helm.Uninstall("widgets"))
+}
