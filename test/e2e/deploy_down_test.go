@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,14 +13,12 @@ import (
 	"github.com/crdsync/crdsync/test/server"
 )
 
-// TestChartWithTheDaemonDown never starts a Pod.
-func TestChartWithTheDaemonDown(t *testing.T) {
-	t.Parallel()
-	e := harness.Isolated(t)
+// chartWithTheDaemonDown never starts a Pod.
+func chartWithTheDaemonDown(e *harness.Env) {
 	e.Create("admin", neighbourCRDs()+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: apps}}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: flux}}")
 	createHelmReleases(e)
 	createImpostors(e)
-	helm, shop := e.Helm(), e.WriteFile("shop.tgz", string(server.Chart(t, "shop", "1.0.0", map[string]string{
+	helm, shop := e.Helm(), e.WriteFile("shop.tgz", string(server.Chart(e, "shop", "1.0.0", map[string]string{
 		"templates/settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}, data: {size: {{ quote .Values.size }}}}",
 	})))
 	helm.Namespace = "apps"
@@ -29,10 +26,10 @@ func TestChartWithTheDaemonDown(t *testing.T) {
 	e.Must(helm.Install("keda", shop, size(1)))
 	e.Must(helm.Upgrade("keda", shop, size(2)))
 	wantSize := func(want string) {
-		t.Helper()
-		settings, err := e.Core.CoreV1().ConfigMaps("apps").Get(t.Context(), "keda", metav1.GetOptions{})
+		e.Helper()
+		settings, err := e.Core.CoreV1().ConfigMaps("apps").Get(e.Context(), "keda", metav1.GetOptions{})
 		e.Must(err)
-		wantEqual(t, "the held release's size", settings.Data["size"], want)
+		wantEqual(e, "the held release's size", settings.Data["size"], want)
 	}
 
 	chart := e.InstallChartAs("crdsync", "crdsync-system", heldValues())
@@ -41,7 +38,7 @@ func TestChartWithTheDaemonDown(t *testing.T) {
 	wantOnlyHeldSyncsToWait(e)
 
 	// A held release waits, and can be rolled back. Another goes ahead.
-	wantEqual(t, "the held release waits", waits(e, helm.Upgrade("keda", shop, size(3))), true)
+	wantEqual(e, "the held release waits", waits(e, helm.Upgrade("keda", shop, size(3))), true)
 	wantSize("2")
 	e.Must(helm.Rollback("keda", 0))
 	wantSize("1")
@@ -51,7 +48,7 @@ func TestChartWithTheDaemonDown(t *testing.T) {
 	widget := e.Widget().WithFields("size", "colour")
 	e.Apply("helm", fixture.YAML(widget))
 	e.Apply("helm", fixture.YAML(widget.WithFields("size")))
-	wantEqual(t, "the fields", specFields(e, widget.Name()), []string{"size"})
+	wantEqual(e, "the fields", specFields(e, widget.Name()), []string{"size"})
 	e.DeleteCRD(widget.Name())
 
 	// crdsync itself can be upgraded.
@@ -63,7 +60,7 @@ func TestChartWithTheDaemonDown(t *testing.T) {
 	e.DeleteCRD(widget.Name())
 
 	chart.Upgrade(heldValues())
-	wantEqual(t, "the held release waits again", waits(e, helm.Upgrade("keda", shop, size(4))), true)
+	wantEqual(e, "the held release waits again", waits(e, helm.Upgrade("keda", shop, size(4))), true)
 	chart.Uninstall()
 	e.Must(helm.Upgrade("keda", shop, size(4)))
 	wantSize("4")

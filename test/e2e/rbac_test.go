@@ -103,6 +103,12 @@ func TestRBACWithoutACluster(t *testing.T) {
 
 	wantText(t, e.Expect(failed, "rbac", "--service-account", "system:serviceaccount:ci:deployer").Stderr, "NAMESPACE/NAME")
 
+	wantEqual(t, "the values", e.Expect(done, "rbac", "-o", "values").Stdout, "rbac:\n  groups:\n  - "+e.Group+"\n")
+	wantText(t, e.Expect(done, "rbac", "--admission-secret", "own", "--admission-configuration", "hooks").Stdout, "- own", "- hooks")
+	wantText(t, e.Expect(failed, "rbac", "--admission-secret", "own").Stderr, "needs --admission-configuration")
+	wantText(t, e.Expect(failed, "rbac", "--all-crds").Stderr, "no cluster is configured")
+	wantText(t, e.Expect(failed, "rbac", "--all-crds", "-c", "typo.yaml").Stderr, "typo.yaml")
+
 	// Roles that lack a source would take its rights away when they are applied.
 	e.WriteConfig("sources: [{name: crds, local: {path: typo.yaml}}]")
 	result = e.Expect(failed, "rbac")

@@ -46,8 +46,9 @@ func Parse(t *testing.T, manifest string) Objects {
 	return all
 }
 
-// TryRender renders the chart as the release crdsync.
-func TryRender(t *testing.T, namespace, values string) (Objects, error) {
+const notes = "crdsync/templates/NOTES.txt"
+
+func renderFiles(t *testing.T, namespace, values string) (map[string]string, error) {
 	t.Helper()
 	_, file, _, _ := goruntime.Caller(0)
 	chart, err := loader.Load(filepath.Join(filepath.Dir(file), "../../deploy/chart"))
@@ -58,11 +59,25 @@ func TryRender(t *testing.T, namespace, values string) (Objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := engine.Render(chart, all)
+	return engine.Render(chart, all)
+}
+
+// Notes returns what Helm prints after an install.
+func Notes(t *testing.T, namespace, values string) string {
+	t.Helper()
+	files, err := renderFiles(t, namespace, values)
+	Must(t, err)
+	return files[notes]
+}
+
+// TryRender renders the chart as the release crdsync.
+func TryRender(t *testing.T, namespace, values string) (Objects, error) {
+	t.Helper()
+	files, err := renderFiles(t, namespace, values)
 	if err != nil {
 		return nil, err
 	}
-	delete(files, "crdsync/templates/NOTES.txt")
+	delete(files, notes)
 	return Parse(t, strings.Join(slices.Collect(maps.Values(files)), "\n---\n")), nil
 }
 

@@ -14,6 +14,12 @@ clientConfig:
 {{- end }}
 
 {{- if .Values.admission.enabled }}
+{{- $certificate := .Values.admission.certificate }}
+{{- if and $certificate.caBundle (not $certificate.secret) }}
+  {{- fail "admission.certificate.caBundle is for a certificate of your own; name its Secret in admission.certificate.secret, or remove the caBundle" }}
+{{- else if and $certificate.secret (not $certificate.caBundle) (not .Values.admission.annotations) }}
+  {{- fail "the API server would not trust admission.certificate.secret; give its CA in admission.certificate.caBundle, or an injector's annotation in admission.annotations" }}
+{{- end }}
 {{- $settings := include "crdsync.lowerKeys" (include "crdsync.parsedConfig" . | fromJson).admission | fromJson }}
 {{- /* What the daemon would only warn of must not be refused while it is down. */}}
 {{- $onlyWarns := eq (toString $settings.mode | lower) "warn" }}
