@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
@@ -17,7 +18,6 @@ import (
 func chartWithTheDaemonDown(e *harness.Env) {
 	e.Create("admin", neighbourCRDs()+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: apps}}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: flux}}")
 	createHelmReleases(e)
-	createImpostors(e)
 	helm, shop := e.Helm(), e.WriteFile("shop.tgz", string(server.Chart(e, "shop", "1.0.0", map[string]string{
 		"templates/settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}, data: {size: {{ quote .Values.size }}}}",
 	})))
@@ -32,8 +32,11 @@ func chartWithTheDaemonDown(e *harness.Env) {
 		wantEqual(e, "the held release's size", settings.Data["size"], want)
 	}
 
+	aggregated := createImpostors(e)
 	chart := e.InstallChartAs("crdsync", "crdsync-system", heldValues())
 	wantOnlyCustomGroupsGranted(chart)
+	// No server is behind it, which Helm would complain of at every step.
+	e.Must(e.Dynamic.Resource(aggregated.GroupVersionKind().GroupVersion().WithResource("apiservices")).Delete(e.Context(), aggregated.GetName(), metav1.DeleteOptions{}))
 	wantOnlyHeldRecordsToWait(e)
 	wantOnlyHeldSyncsToWait(e)
 
@@ -88,15 +91,16 @@ func wantOnlyJudgedWritesToWait(e *harness.Env) {
 }
 
 // createImpostors makes CRDs that call themselves a built-in resource, and that of another API server.
-func createImpostors(e *harness.Env) {
+func createImpostors(e *harness.Env) (apiService *unstructured.Unstructured) {
 	approved := map[string]string{"api-approved.kubernetes.io": "unapproved"}
-	e.Create("admin", `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v9.aggregated.example.com},
+	apiService = e.Create("admin", `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v9.aggregated.example.com},
 		spec: {group: aggregated.example.com, version: v9, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: none}}}`)
 	e.Create("admin", fixture.YAML(
-		fixture.CRD{Kind: "Lease", Group: "coordination.k8s.io", Annotations: approved, Versions: []fixture.Version{{Name: "v9"}}},
+		fixture.CRD{Kind: "Lease", Group: "coordination.k8s.io", Annotations: approved, Versions: []fixture.Version{{Name: "v9", Unserved: true}}},
 		fixture.CRD{Kind: "Token", Group: "aggregated.example.com"},
 		fixture.CRD{Kind: "Gateway", Group: "gateway.networking.k8s.io", Annotations: approved},
 	))
+	return apiService
 }
 
 // wantOnlyCustomGroupsGranted checks both the chart's rights, and those that "crdsync rbac" prints without a config.

@@ -37,6 +37,7 @@ Defaults: {Hold: yes}
 sources:
   - {name: plain, local: {path: crds}}
   - {name: named, local: {path: crds}, ReleaseName: shop.v2, releaseNamespace: apps}
+  - {name: stored, local: {path: crds}}
   - {name: loose, local: {path: crds}, hold: false}
   - {name: observed, local: {path: crds}, observe: true}
   - {name: suspended, local: {path: crds}, suspend: true}
@@ -65,6 +66,7 @@ func createHelmReleases(e *harness.Env) {
 		{"apps", "renamed", "{releaseName: chosen, storageNamespace: default}"},
 		{"apps", "http-keda", "{interval: 1m}"},
 		{"flux", "a-name-that-is-too-long-for-a-release", "{targetNamespace: a-namespace-with-a-long-name, storageNamespace: apps}"},
+		{"apps", "by-flux", "{targetNamespace: default, releaseName: stored}"},
 		{"flux", "dns", "{targetNamespace: kube-system, releaseName: dns}"},
 	} {
 		e.Create("user", fmt.Sprintf("{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {namespace: %s, name: %s}, spec: %s}", release[0], release[1], release[2]))
@@ -77,6 +79,7 @@ func wantOnlyHeldRecordsToWait(e *harness.Env) {
 		want    bool
 	}{
 		"a source's name in default":                    {"default/plain", true},
+		"such a release that Flux stores elsewhere":     {"apps/stored", true},
 		"that name elsewhere":                           {"apps/plain", false},
 		"a longer name":                                 {"default/plainer", false},
 		"a source's releaseName":                        {"apps/shop.v2", true},

@@ -30,29 +30,44 @@ they get a release: those that name one, and then the globs.
 {{ list "kube-system" .Release.Namespace | uniq | toJson }}
 {{- end }}
 
-{{/* The NAMESPACE/NAME under which helm-controller stores the records of a HelmRelease. */}}
-{{- define "crdsync.recordOf" -}}
+{{/* The NAMESPACE/NAME of each release that a source without follow holds, as a JSON list. */}}
+{{- define "crdsync.namedReleases" -}}
+{{- $named := list }}
+{{- range $source := include "crdsync.sources" . | fromJsonArray }}
+  {{- if and (include "crdsync.holds" $source) (not $source.follow) }}
+    {{- $named = append $named (printf "%v/%v" ($source.releasenamespace | default "default") ($source.releasename | default $source.name)) }}
+  {{- end }}
+{{- end }}
+{{- toJson $named }}
+{{- end }}
+
+{{/* The name that helm-controller gives the Helm release of a HelmRelease. */}}
+{{- define "crdsync.releaseNameOf" -}}
 {{- $name := .spec.releaseName | default (list .spec.targetNamespace .metadata.name | compact | join "-") }}
-{{- if gt (len $name) 53 }}{{ $name = printf "%s-%s" (trunc 40 $name) (sha256sum $name | trunc 12) }}{{ end }}
-{{- .spec.storageNamespace | default .metadata.namespace }}/{{ $name }}
+{{- if gt (len $name) 53 }}{{ trunc 40 $name }}-{{ sha256sum $name | trunc 12 }}{{ else }}{{ $name }}{{ end }}
 {{- end }}
 
 {{/* What the cluster's HelmReleases say about their records, as JSON with the patterns "held" and "unheld". Both are empty without lookup. */}}
 {{- define "crdsync.knownRecords" -}}
 {{- $known := dict "held" list "unheld" list }}
 {{- $followers := include "crdsync.followers" (dict "root" . "kind" "helmrelease") | fromJsonArray }}
+{{- $named := include "crdsync.namedReleases" . | fromJsonArray }}
 {{- $unheldNamespaces := include "crdsync.unheldNamespaces" . | fromJsonArray }}
-{{- if and $followers (.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2/HelmRelease") }}
+{{- if and (or $followers $named) (.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2/HelmRelease") }}
   {{- range $release := (lookup "helm.toolkit.fluxcd.io/v2" "HelmRelease" "" "").items }}
     {{- if and $release.spec (not $release.spec.kubeConfig) }}
-      {{- $verdict := "" }}
+      {{- $home := $release.metadata.namespace }}
+      {{- $name := include "crdsync.releaseNameOf" $release }}
+      {{- $target := $release.spec.targetNamespace | default $home }}
+      {{- $verdict := ternary "held" "" (has (printf "%s/%s" $target $name) $named) }}
       {{- range $followers }}
-        {{- if and (not $verdict) (or .holds (not .selector)) (regexMatch (printf "^%s$" .pattern) (printf "%s/%s" $release.metadata.namespace $release.metadata.name)) }}
+        {{- if and (not $verdict) (or .holds (not .selector)) (regexMatch (printf "^%s$" .pattern) (printf "%s/%s" $home $release.metadata.name)) }}
           {{- $verdict = ternary "unheld" "held" (empty .holds) }}
         {{- end }}
       {{- end }}
-      {{- if or (not $verdict) (has ($release.spec.targetNamespace | default "") $unheldNamespaces) }}{{ $verdict = "unheld" }}{{ end }}
-      {{- $_ := set $known $verdict (append (get $known $verdict) (include "crdsync.recordOf" $release | regexQuoteMeta)) }}
+      {{- if or (not $verdict) (has $target $unheldNamespaces) }}{{ $verdict = "unheld" }}{{ end }}
+      {{- $record := printf "%s/%s" ($release.spec.storageNamespace | default $home) $name }}
+      {{- $_ := set $known $verdict (append (get $known $verdict) (regexQuoteMeta $record)) }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -63,11 +78,7 @@ they get a release: those that name one, and then the globs.
 {{- define "crdsync.celHeldRecord" -}}
 {{- $record := "(request.namespace + '/' + object.metadata.labels['name'])" }}
 {{- $certain := list }}
-{{- range $source := include "crdsync.sources" . | fromJsonArray }}
-  {{- if and (include "crdsync.holds" $source) (not $source.follow) }}
-    {{- $certain = append $certain (printf "%v/%v" ($source.releasenamespace | default "default") ($source.releasename | default $source.name) | regexQuoteMeta) }}
-  {{- end }}
-{{- end }}
+{{- range include "crdsync.namedReleases" . | fromJsonArray }}{{ $certain = append $certain (regexQuoteMeta .) }}{{ end }}
 
 {{- /* A record does not name its HelmRelease, so these go by the names that helm-controller gives by default. */}}
 {{- $known := include "crdsync.knownRecords" . | fromJson }}

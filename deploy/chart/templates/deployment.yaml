@@ -87,8 +87,11 @@ spec:
             {{- if .Values.webhook.tokenSecret }}
             - {name: webhook, mountPath: /etc/crdsync-webhook, readOnly: true}
             {{- end }}
-            {{- if .Values.admission.enabled }}
+            {{- /* Two names, since a server-side apply may merge two types of volume into one. */}}
+            {{- if include "crdsync.issuesCertificate" . }}
             - {name: certificate, mountPath: /var/run/crdsync}
+            {{- else if .Values.admission.enabled }}
+            - {name: own-certificate, mountPath: /var/run/crdsync}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -114,7 +117,7 @@ spec:
         - name: certificate
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
         {{- else if .Values.admission.enabled }}
-        - name: certificate
+        - name: own-certificate
           secret:
             secretName: {{ .Values.admission.certificate.secret | quote }}
         {{- end }}
