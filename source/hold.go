@@ -11,8 +11,14 @@ import (
 	"github.com/crdsync/crdsync/source/internal/follow"
 )
 
-// Deploying returns the NAMESPACE/NAME of each HelmRelease that a source follows, and that deploys a Helm release.
-func (l *Loader) Deploying(ctx context.Context, src config.Source, release types.NamespacedName) ([]string, error) {
+// HelmRelease is a Flux HelmRelease that deploys to this cluster.
+type HelmRelease struct {
+	// Object names the HelmRelease itself, Release the Helm release, and Records where Helm stores that.
+	Object, Release, Records types.NamespacedName
+}
+
+// HelmReleases returns those that a source's follow matches.
+func (l *Loader) HelmReleases(ctx context.Context, src config.Source) (releases []HelmRelease, err error) {
 	if src.Follow == nil || src.Follow.HelmRelease == "" {
 		return nil, nil
 	}
@@ -20,7 +26,11 @@ func (l *Loader) Deploying(ctx context.Context, src config.Source, release types
 	if err != nil {
 		return nil, err
 	}
-	return reader.Deploying(ctx, follow.RefOf(src.Follow), src.Follow.Selector, release)
+	found, err := reader.Names(ctx, follow.RefOf(src.Follow), src.Follow.Selector)
+	for _, names := range found {
+		releases = append(releases, HelmRelease(names))
+	}
+	return releases, err
 }
 
 // noteOwnRelease sets CoWriter for a held source that does not follow. Its own values are all that is known of the release's.

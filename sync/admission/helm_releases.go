@@ -126,12 +126,17 @@ func (w *webhooks) helmHolders(ctx context.Context, release types.NamespacedName
 	sources := slices.DeleteFunc(slices.Clone(w.Config().Sources), func(src config.Source) bool { return src.Follow != nil && src.Follow.HelmRelease == "" })
 	var deployers []string
 	for _, src := range sources {
-		if src.Holds() && src.Follow != nil {
-			found, err := w.Loader.Deploying(ctx, src, release)
-			if err != nil {
-				return nil, err
+		if !src.Holds() {
+			continue
+		}
+		followed, err := w.Loader.HelmReleases(ctx, src)
+		if err != nil {
+			return nil, err
+		}
+		for _, h := range followed {
+			if h.Release == release {
+				deployers = append(deployers, h.Object.String())
 			}
-			deployers = append(deployers, found...)
 		}
 	}
 	if len(deployers) == 0 {

@@ -167,11 +167,15 @@ func (f *follower) objectChanged(c change) {
 	}
 }
 
-// expect has the globs listed again if another replica has seen a match that this one has not.
-func (f *follower) expect(name string) {
+func (f *follower) current() []source.Member {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !slices.ContainsFunc(f.members, named(name)) {
+	return f.members
+}
+
+// expect has the globs listed again if another replica has seen a match that this one has not.
+func (f *follower) expect(name string) {
+	if !slices.ContainsFunc(f.current(), named(name)) {
 		f.markStale()
 	}
 }

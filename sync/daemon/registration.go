@@ -12,10 +12,12 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/daemon/internal/certificate"
 	"github.com/crdsync/crdsync/sync/daemon/internal/probe"
 )
@@ -40,6 +42,10 @@ type registration struct {
 	reachable prometheus.Gauge
 	// failures counts the probes that failed in a row, which are announced once they are as many as tries.
 	failures, tries int
+
+	// unselected has the held releases that have been warned of.
+	unselected      sets.Set[source.HelmRelease]
+	unselectedCount prometheus.Gauge
 }
 
 func newRegistration(d *daemon) (*registration, error) {
@@ -50,13 +56,16 @@ func newRegistration(d *daemon) (*registration, error) {
 	r := &registration{daemon: d, client: client, tries: triesAtStart, reachable: prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "crdsync_admission_reachable", Help: "1 if the API server reached a replica when this one last had it try.",
 	})}
+	r.unselectedCount = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "crdsync_admission_unselected_releases", Help: "The held HelmReleases whose records the webhook configuration does not select.",
+	})
 	if d.AdmissionSecret.Name != "" {
 		r.keeper = &certificate.Keeper{
 			Secrets: d.core, Secret: d.AdmissionSecret, Configurations: client.ValidatingWebhookConfigurations(), Configuration: d.AdmissionConfiguration,
 			Dir: d.AdmissionCerts, Log: d.Log,
 		}
 	}
-	d.metrics.registry.MustRegister(r.reachable, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	d.metrics.registry.MustRegister(r.reachable, r.unselectedCount, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "crdsync_admission_certificate_expiry_timestamp_seconds", Help: "When the certificate that this replica serves expires, or 0 without one.",
 	}, r.expiry))
 	return r, nil
@@ -84,6 +93,7 @@ func (r *registration) run(ctx context.Context) {
 	for pause := shortestPause; ; {
 		wasFailing := r.failures > 0
 		r.keepCertificate(ctx)
+		r.warnOfUnselected(ctx)
 		if r.probe(ctx); wasFailing != (r.failures > 0) {
 			pause = shortestPause
 		}

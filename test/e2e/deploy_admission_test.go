@@ -31,15 +31,6 @@ func TestChartWithAdmission(t *testing.T) {
 	run("with the daemon down", chartWithTheDaemonDown)
 }
 
-func awaitEventWith(e *harness.Env, reason, phrase string) {
-	e.Helper()
-	e.Eventually("an Event says "+reason, func() bool {
-		events, err := e.Core.CoreV1().Events(e.Namespace).List(e.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason})
-		e.Must(err)
-		return strings.Contains(events.String(), phrase)
-	})
-}
-
 func chartWithTheDaemonUp(e *harness.Env) {
 	widget, gadget := e.Widget().WithFields("size", "colour"), e.Kind("Gadget")
 	e.Create("helm", fixture.YAML(widget))
@@ -76,10 +67,10 @@ func chartWithTheDaemonUp(e *harness.Env) {
 	// The leader finds out that the Service leads nowhere. A change to the configuration saves the wait for its next probe.
 	wantEqual(e, "exit status", standby.Stop(), done)
 	e.Patch("admin", admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), "", "crdsync", "metadata: {labels: {a: b}}")
-	awaitEventWith(chart.Env, "Unreachable", "failed calling webhook")
+	awaitEvent(chart.Env, "Unreachable", "failed calling webhook")
 	wantEqual(e, "reachable", leader.Metric("crdsync_admission_reachable"), 0)
 	chart.RouteTo(leader)
-	awaitEventWith(chart.Env, "Reachable", "again")
+	awaitEvent(chart.Env, "Reachable", "again")
 	wantEqual(e, "reachable", leader.Metric("crdsync_admission_reachable"), 1)
 	if strings.Contains(leader.Log()+standby.Log(), "forbidden") {
 		e.Error("the daemon lacked a right")

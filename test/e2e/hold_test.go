@@ -295,6 +295,21 @@ var holdCases = map[string]guardedCase{
 	}},
 }
 
+// The chart cannot have seen a HelmRelease that is newer than its release.
+func holdAStrayRecord(n *neighbourhood, chart *harness.Chart, leader *harness.Pod) {
+	values := fmt.Sprintf("{admission: {enabled: true}, rbac: {groups: [%s]}, config: {sources: [{name: stray, follow: {helmRelease: %s/operator}, adopt: true, hold: true}]}}", n.Group, n.Namespace)
+	chart.Upgrade(values)
+	n.pack("1.0.0", inCRDs, n.Widget())
+	n.release("operator", "widgets", "1.0.0", "releaseName: widgets")
+	chart.AwaitState("stray", report.Ready)
+	awaitEvent(chart.Env, "NotHeld", "add "+n.Namespace+"/widgets to")
+	wantEqual(n, "the unselected releases", leader.Metric("crdsync_admission_unselected_releases"), 1)
+
+	chart.Upgrade(values)
+	n.Eventually("the warning ends", func() bool { return leader.Metric("crdsync_admission_unselected_releases") == 0 })
+	wantRefusal(n, n.Helm().Install("widgets", n.pack("2.0.0", inCRDs, n.Widget()), ownValues), "the HelmRelease "+n.Namespace+"/operator has that version")
+}
+
 // A standby answers every request, so that each hold also shows the leader doing its part.
 func TestHeldReleases(t *testing.T) {
 	t.Parallel()
@@ -320,4 +335,5 @@ func TestHeldReleases(t *testing.T) {
 		mailbox, err := e.Core.CoreV1().ConfigMaps(chart.Namespace).Get(t.Context(), "crdsync.holds", metav1.GetOptions{})
 		return err == nil && len(mailbox.Data) == 0
 	})
+	holdAStrayRecord(newNeighbourhood(e), chart, leader)
 }

@@ -71,6 +71,13 @@ groups:
         annotations:
           summary: crdsync admitted a change to a CRD whose objects it may not list.
           description: Upgrade the chart so that it finds the new API groups, or add them to rbac.readOnlyGroups.
+      - alert: CrdsyncReleaseNotHeld
+        expr: max by (namespace) (crdsync_admission_unselected_releases) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The config holds a HelmRelease that the API server does not ask crdsync about.
+          description: The Event NotHeld names the release, and the chart's value that selects it.
       - alert: CrdsyncCertificateExpiring
         expr: min by (namespace) (crdsync_admission_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 1h

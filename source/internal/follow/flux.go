@@ -24,6 +24,7 @@ type helmRelease struct {
 		ChartRef                     *Ref
 		KubeConfig                   *struct{}
 		ReleaseName, TargetNamespace string
+		StorageNamespace             string
 		Install, Upgrade             struct {
 			CRDs           string
 			PreserveValues bool
@@ -72,16 +73,25 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 	return []Part{part}, err
 }
 
-// Deploying returns the NAMESPACE/NAME of the matches that deploy a Helm release to this cluster.
-func (r Reader) Deploying(ctx context.Context, glob Ref, selector string, deployed types.NamespacedName) (names []string, err error) {
+// Names are what a HelmRelease goes by. source.HelmRelease documents them.
+type Names struct {
+	Object, Release, Records types.NamespacedName
+}
+
+// Names returns those of the matches that deploy to this cluster.
+func (r Reader) Names(ctx context.Context, glob Ref, selector string) (all []Names, err error) {
 	objects, err := r.matching(ctx, glob, selector)
 	for _, object := range objects {
-		var release helmRelease
-		if decode(object.Object, &release) == nil && release.Spec.KubeConfig == nil && deployed.Namespace == release.namespace() && deployed.Name == release.name() {
-			names = append(names, object.GetNamespace()+"/"+object.GetName())
+		var h helmRelease
+		if decode(object.Object, &h) == nil && h.Spec.KubeConfig == nil {
+			all = append(all, Names{
+				Object:  types.NamespacedName{Namespace: h.Metadata.Namespace, Name: h.Metadata.Name},
+				Release: types.NamespacedName{Namespace: h.namespace(), Name: h.name()},
+				Records: types.NamespacedName{Namespace: cmp.Or(h.Spec.StorageNamespace, h.Metadata.Namespace), Name: h.name()},
+			})
 		}
 	}
-	return names, err
+	return all, err
 }
 
 func (h helmRelease) namespace() string {
