@@ -19,7 +19,7 @@ go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 4 -timeout 60m
 with-binary = CRDSYNC_BINARY=$${CRDSYNC_BINARY:-$(CURDIR)/bin/crdsync}
 with-race-binary = CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race
 
-.PHONY: build build-race unit test race race-daemon faults oracle window fuzz bench demo lint api tools cosign schema
+.PHONY: build build-race unit test race race-daemon faults oracle window flux fuzz bench demo lint api tools cosign schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
@@ -56,6 +56,10 @@ oracle: ## Hold the findings on CHANGES generated changes against the server
 window: ## Sync and migrate 10,000 objects under clients that keep writing, 20 times each
 	$(with-control-plane) $(go-test) -v -run TestEveryAcknowledged ./test/e2e -window-rounds 20 -window-objects 10000
 
+flux: build ## Run the tests with Flux's real kustomize-controller, which is built the first time
+	KUSTOMIZE_CONTROLLER=$$(test/tools/kustomize-controller.sh $(TOOLS)) && export KUSTOMIZE_CONTROLLER && \
+		$(with-control-plane) $(with-binary) $(go-test) -tags flux -v -run '$(RUN)' ./test/flux
+
 FUZZTIME ?= 3m
 fuzz: ## Run each fuzz target for FUZZTIME
 	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
@@ -69,8 +73,8 @@ demo: build ## Show a Helm upgrade that fails, and succeeds after crdsync
 
 lint: ## Run go vet and golangci-lint, on tests too
 	test/tools/install.sh $(TOOLS) golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
-	go vet -tags tools ./...
-	$(TOOLS)/bin/golangci-lint run --build-tags tools ./...
+	go vet -tags tools,flux ./...
+	$(TOOLS)/bin/golangci-lint run --build-tags tools,flux ./...
 
 APIDIFF = v0.0.0-20260410095643-746e56fc9e2f
 api: ## Compare the exported Go API with the last release's

@@ -11,8 +11,11 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsync/crdsync/config"
@@ -37,7 +40,9 @@ func dryRunRecipes(e *harness.Env) {
 	}
 	files, err := filepath.Glob(recipes + "/*/*.yaml")
 	e.Must(err)
-	for _, file := range files {
+	nested, err := filepath.Glob(recipes + "/*/*/*.yaml")
+	e.Must(err)
+	for _, file := range append(files, nested...) {
 		name := strings.TrimPrefix(filepath.ToSlash(file), recipes+"/")
 		text := recipeFile(e, name)
 		switch objects := e.Parse(text); filepath.Base(name) {
@@ -46,7 +51,7 @@ func dryRunRecipes(e *harness.Env) {
 			e.Must(err)
 		case "values.yaml":
 			dryRunRecipeValues(e, name, objects[0].Object)
-		case "helmfile.yaml", "workflow.yaml": // Other tools' files, which only have to parse.
+		case "helmfile.yaml", "workflow.yaml", "kustomization.yaml": // Other tools' files, which only have to parse.
 		default:
 			dryRunRecipe(e, name, text)
 			for _, object := range objects {
@@ -83,6 +88,37 @@ func dryRunRecipeValues(e *harness.Env, name string, values map[string]any) {
 			dryRunRecipe(e, name+": "+template, manifest)
 		}
 	}
+}
+
+// Argo CD adds an Application's commonAnnotations to the kustomization, and builds that.
+func TestThePreSyncJobWaitsForTheVersionOfItsApplication(t *testing.T) {
+	var application struct {
+		Spec struct {
+			Sources []struct {
+				TargetRevision string
+				Kustomize      struct{ CommonAnnotations json.RawMessage }
+			}
+		}
+	}
+	e := &harness.Env{TB: t, Dir: t.TempDir()}
+	e.Must(yaml.Unmarshal([]byte(strings.Replace(recipeFile(t, "argocd-presync/application.yaml"), "2.20.2", "2.21.0", 1)), &application))
+	chart, gate := application.Spec.Sources[0], application.Spec.Sources[1]
+	e.WriteFile("gate.yaml", recipeFile(t, "argocd-presync/gate.yaml"))
+	e.WriteFile("kustomization.yaml", recipeFile(t, "argocd-presync/kustomization.yaml")+"commonAnnotations: "+string(gate.Kustomize.CommonAnnotations))
+	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), e.Dir)
+	e.Must(err)
+	manifest, err := built.Resources()[built.Size()-1].AsYAML()
+	e.Must(err)
+	var job batchv1.Job
+	e.Must(yaml.Unmarshal(manifest, &job))
+
+	pod := job.Spec.Template
+	variable := pod.Spec.Containers[0].Env[0]
+	annotation := strings.TrimSuffix(strings.TrimPrefix(variable.ValueFrom.FieldRef.FieldPath, "metadata.annotations['"), "']")
+	command := strings.ReplaceAll(strings.Join(pod.Spec.Containers[0].Args, " "), "$("+variable.Name+")", pod.Annotations[annotation])
+	wantEqual(t, "the chart's version", chart.TargetRevision, "2.21.0")
+	wantText(t, command, "wait keda --version=2.21.0 ")
+	wantEqual(t, "the Job's hook", job.Annotations["argocd.argoproj.io/hook"], "PreSync")
 }
 
 func TestRenovateRecipeFindsEveryVersion(t *testing.T) {

@@ -46,7 +46,11 @@ spec:
       containers:
         - name: wait
           image: ghcr.io/crdsync/crdsync:0.1.0
-          args: [wait, keda, --version=2.20.2, --timeout=10m]
+          args: [wait, keda, "--version=$(VERSION)", --timeout=10m]
+          env:
+            - name: VERSION
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.annotations['wanted-version']"}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,6 +1,10 @@
-# The version is stated here, not followed: the gate holds the HelmRelease back.
+# crdsync follows the gate's copy of the HelmRelease, since the gate holds the real one back.
 sources:
   - name: keda
-    helm: {url: "https://kedacore.github.io/charts", chart: keda, version: 2.20.2}
-    releaseNamespace: keda
+    follow: {helmRelease: keda/keda-next}
+    releaseName: keda
+    # The release has its CRDs switched off, so they are switched on here.
+    values: {crds: {install: true}}
     adopt: ["*.keda.sh"]
+    # Without this, the gate would stop a commit that goes back to an older version.
+    keepNewer: true
