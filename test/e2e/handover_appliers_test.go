@@ -133,6 +133,22 @@ func TestNeighbourWritesComesBackWhenArgoCDDoes(t *testing.T) {
 	}
 }
 
+func TestNeighbourWritesNamesTheKustomizationBehindContended(t *testing.T) {
+	e := harness.New(t)
+	applyAsFlux(e, nil)
+	ship(e, e.Widget().WithFields("size", "colour"))
+	e.WriteConfig("sources: [{name: crds, local: {path: crds.yaml}, adopt: true}]")
+	e.Start()
+	e.AwaitState("crds", report.Ready)
+	e.Eventually("the source is Contended", func() bool {
+		if len(specFields(e, e.Widget().Name())) == 2 {
+			applyAsFlux(e, nil)
+		}
+		return len(findings(e.Inventory("crds").Report, report.Contended)) > 0
+	})
+	finding(e, e.Inventory("crds").Report, report.NeighbourWrites, "Kustomization flux-system/infra")
+}
+
 func TestNeighbourWritesNeedsAnAdoptedCRD(t *testing.T) {
 	e := harness.New(t)
 	applyAsFlux(e, nil)
