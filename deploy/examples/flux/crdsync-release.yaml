@@ -1,4 +1,4 @@
-# crdsync for every HelmRelease of the cluster.
+# crdsync holds every HelmRelease of the cluster until its CRDs are Ready, and checks every change to a CRD.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:
@@ -26,16 +26,11 @@ spec:
       chart: deploy/chart
       sourceRef: {kind: GitRepository, name: crdsync}
   values:
-    rbac:
-      groups: [keda.sh, eventing.keda.sh]
+    admission:
+      enabled: true
     config:
       sources:
-        # This release has its CRDs switched off, so they are switched on here.
-        - name: keda
-          follow: {helmRelease: keda/keda}
-          values: {crds: {install: true}}
-          adopt: ["*.keda.sh"]
-        # The others are only reported. Give each a source like the one above, or remove observe.
-        - name: flux
+        - name: releases
           follow: {helmRelease: "*/*"}
-          observe: true
+          adopt: true
+          hold: true

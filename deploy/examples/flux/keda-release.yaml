@@ -1,4 +1,4 @@
-# The only place that states keda's version.
+# An ordinary release, with no setting for crdsync. It is the only place that states keda's version.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: HelmRepository
 metadata:
@@ -20,13 +20,3 @@ spec:
       chart: keda
       version: 2.20.2
       sourceRef: {kind: HelmRepository, name: keda}
-  # Flux does not wait for crdsync, so a first try can come before the CRDs.
-  install:
-    crds: Skip
-    remediation: {retries: 3}
-  upgrade:
-    crds: Skip
-    remediation: {retries: 3}
-  # On an existing release, set this only once the source keda is Ready and every CRD of the release is kept.
-  values:
-    crds: {install: false}
