@@ -72,9 +72,8 @@ var pin = regexp.MustCompile(`^(sha256:)?[0-9a-f]{7,}$`)
 // release returns what the operation deploys. stored is the Application as a poll reads it.
 func (a *application) release(stored *application) hold.Release {
 	revisions, resources := a.Operation.Sync.revisions(), stored.Status.Resources
-	release := hold.Release{
-		MayHaveCRDs: len(resources) == 0 || slices.ContainsFunc(resources, func(r metav1.TypeMeta) bool { return r.Kind == helmrecord.CRDKind }),
-	}
+	hasCRDs := slices.ContainsFunc(resources, func(r metav1.TypeMeta) bool { return r.Kind == helmrecord.CRDKind })
+	release := hold.Release{HasCRDs: hasCRDs, MayHaveCRDs: hasCRDs || len(resources) == 0, IsManual: !a.Operation.InitiatedBy.Automated}
 	var deployed, recorded []string
 	for i, source := range a.Spec.sources() {
 		if onlyValues := source["ref"] != nil && source["chart"] == nil && source["path"] == nil; onlyValues {
@@ -93,7 +92,8 @@ func (a *application) release(stored *application) hold.Release {
 		case release.Version == "":
 			release.Version = revision
 		}
-		if deployed = append(deployed, revision); i < len(stored.Status.Sync.revisions()) {
+		deployed = append(deployed, revision)
+		if i < len(stored.Status.Sync.revisions()) {
 			recorded = append(recorded, stored.Status.Sync.revisions()[i])
 		}
 	}
@@ -109,8 +109,8 @@ func (w *webhooks) reviewApplication(_ context.Context, req *request[application
 		return decided(outcome{})
 	}
 	subject, release := app.Metadata.Namespace+"/"+app.Metadata.Name, app.release(stored)
-	movesSource := !reflect.DeepEqual(app.Spec.sources(), stored.Spec.sources())
-	return func(ctx context.Context) outcome {
+	movesSource := !slices.EqualFunc(app.Spec.sources(), stored.Spec.sources(), sameLocator)
+	return w.waiting(subject, func(ctx context.Context) outcome {
 		sources := slices.DeleteFunc(slices.Clone(w.Config().Sources), func(src config.Source) bool { return src.Follow != nil && src.Follow.Application == "" })
 		holders, err := w.holders(ctx, sources, func(src config.Source) bool { return src.Follow != nil && src.Follow.Application == subject })
 		switch {
@@ -127,5 +127,14 @@ func (w *webhooks) reviewApplication(_ context.Context, req *request[application
 			return unable(subject, err)
 		}
 		return holdOutcome(subject, release, standings)
-	}
+	})
+}
+
+// sameLocator leaves out the other keys, of which Argo CD's own update drops those that are false or empty.
+func sameLocator(a, b map[string]any) bool {
+	return !slices.ContainsFunc([]string{"repoURL", "chart", "path", "targetRevision"}, func(key string) bool {
+		ours, _ := a[key].(string)
+		theirs, _ := b[key].(string)
+		return ours != theirs
+	})
 }

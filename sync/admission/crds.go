@@ -52,11 +52,12 @@ func outcomeOf(v judge.Verdict) outcome {
 		if len(blocking) == 0 {
 			return o
 		}
-		o.message += " Before they last changed, it found " + describe(blocking, v.CRD)
+		o.message += " The check before this one found " + describe(blocking, v.CRD)
 	case len(blocking) > 0:
 		o.verdict, o.message = Refused, fmt.Sprintf("crdsync refuses this for %s. %s", v.CRD, describe(blocking, v.CRD))
 	default:
-		if o.warnings = warnings(v.Findings); v.Unchecked {
+		o.warnings = warnings(v.Findings)
+		if v.Unchecked {
 			o.verdict, o.message = Unchecked, strings.Join(o.warnings, " ")
 		}
 		return o

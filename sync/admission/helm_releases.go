@@ -43,9 +43,11 @@ func (w *webhooks) reviewHelmRelease(_ context.Context, req *request[corev1.Secr
 	}
 	pending, subject := &pendingRecord{packed: secret.Data["release"]}, secret.Namespace+"/"+secret.Labels["name"]
 	skew := clockSkew(secret)
-	return func(ctx context.Context) outcome {
+	return w.waiting(subject, func(ctx context.Context) outcome {
 		err := w.withRecord(ctx, pending, func(record *helmrecord.Record) error {
-			pending.name, pending.release = record.NamespacedName, hold.Release{Version: record.Chart.Metadata.Version, MayHaveCRDs: record.MayHaveCRDs()}
+			chart, hasCRDs := record.Chart.Metadata, record.HasCRDs()
+			pending.name = record.NamespacedName
+			pending.release = hold.Release{Version: chart.Version, HasCRDs: hasCRDs, MayHaveCRDs: hasCRDs || len(chart.Dependencies) > 0}
 			if !record.AppliesServerSide() {
 				pending.lookedAt = record.Info.LastDeployed.Add(skew)
 			}
@@ -59,7 +61,7 @@ func (w *webhooks) reviewHelmRelease(_ context.Context, req *request[corev1.Secr
 			return unable(subject, err)
 		}
 		return o
-	}
+	})
 }
 
 // clockSkew is how far our clock is ahead of Helm's, which has labelled the record with its time.
@@ -103,7 +105,8 @@ func (w *webhooks) holdHelmRelease(ctx context.Context, pending *pendingRecord, 
 	}
 	for _, await := range templated {
 		about := outcomeOf(await(ctx))
-		if o.warnings = append(o.warnings, about.warnings...); about.refuses() {
+		o.warnings = append(o.warnings, about.warnings...)
+		if about.refuses() {
 			o.verdict, o.message = about.verdict, fmt.Sprintf("crdsync holds %s, since it would write a CRD of its own.", subject)
 			if about.verdict == Refused {
 				o.message += " Trying again will not do until this is resolved."

@@ -23,6 +23,17 @@ const (
 
 var errTooManyReleases = errors.New("too many other releases are waiting")
 
+// waiting bounds the releases that are being decided on.
+func (w *webhooks) waiting(subject string, next decide) decide {
+	return func(ctx context.Context) outcome {
+		if !w.held.TryAcquire(1) {
+			return unable(subject, errTooManyReleases)
+		}
+		defer w.held.Release(1)
+		return next(ctx)
+	}
+}
+
 // holders returns the sources that hold a release, with each glob's matches in its place.
 func (w *webhooks) holders(ctx context.Context, sources []config.Source, isTheirs func(config.Source) bool) ([]source.Member, error) {
 	if !slices.ContainsFunc(sources, config.Source.Holds) {
@@ -43,10 +54,6 @@ func (w *webhooks) holders(ctx context.Context, sources []config.Source, isTheir
 
 // awaitSources has each holder polled and synced, and returns how they then stand. A dry run only looks.
 func (w *webhooks) awaitSources(ctx context.Context, holders []source.Member, dryRun bool) ([]*hold.Standing, error) {
-	if !w.held.TryAcquire(1) {
-		return nil, errTooManyReleases
-	}
-	defer w.held.Release(1)
 	deadline, _ := ctx.Deadline() // Every review has one.
 	left := time.Until(deadline)
 	waiting, cancel := context.WithTimeout(ctx, min(longestHold, left-left/reservedShare))
@@ -65,14 +72,18 @@ func (w *webhooks) awaitSources(ctx context.Context, holders []source.Member, dr
 	})
 }
 
-var errDryRun = fmt.Errorf("%w, since this is a dry run", hold.ErrNoAnswer)
+var errDryRun = errors.New("a dry run sets off no sync")
 
 // holdOutcome is that of the first source which the release has to wait for.
 func holdOutcome(subject string, release hold.Release, standings []*hold.Standing) outcome {
 	o := outcome{subject: subject}
 	for _, s := range standings {
 		d := hold.Decide(release, *s)
-		if o.inventory = s.Inventory.Reference(); d.Reason == "" {
+		o.inventory = s.Inventory.Reference()
+		if d.Warning != "" {
+			o.warnings = append(o.warnings, "crdsync: "+d.Warning)
+		}
+		if d.Reason == "" {
 			o.warnings = append(o.warnings, warnings(d.Findings)...)
 			continue
 		}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/sync/internal/judge"
 	"github.com/crdsync/crdsync/sync/internal/limit"
 )
 
@@ -135,7 +136,7 @@ func (w *webhooks) withMemory(ctx context.Context, bytes int64, work func() erro
 		bytes = bytesAtOnce
 	}
 	if w.memory.Acquire(ctx, bytes) != nil {
-		return errors.New("it is still checking too many other changes")
+		return judge.ErrBusy
 	}
 	defer w.memory.Release(bytes)
 	return limit.Recover(work)

@@ -67,7 +67,7 @@ func TestACheckThatOutlastsItsRequest(t *testing.T) {
 	const admitted = "<nil>"
 	harmful, harmless := widget.WithFields("size", "unused"), widget.WithFields("size", "colour")
 
-	t.Log("however many ask, one kind has two checks, and another kind gets its turn")
+	t.Log("however many ask, one kind has two checks, and other changes get their turn")
 	gate.Lock()
 	e.Eventually("both checks are under way", func() bool {
 		var asking sync.WaitGroup
@@ -81,6 +81,7 @@ func TestACheckThatOutlastsItsRequest(t *testing.T) {
 	for i := range 20 {
 		wantText(t, try(widget.WithFields(fmt.Sprint("other", i))), "still checking too many", "Try again")
 	}
+	awaitAnswer(widget.WithFields("size", "colour", "unused", "added"), admitted)
 	awaitAnswer(gadget.WithFields("size"), admitted)
 
 	t.Log("a retry gets the verdict, with no other list")
@@ -93,6 +94,8 @@ func TestACheckThatOutlastsItsRequest(t *testing.T) {
 	awaitAnswer(harmless, e.Namespace+"/late")
 	e.Must(e.Dynamic.Resource(widget.Resource("v1")).Namespace(e.Namespace).Delete(t.Context(), "late", metav1.DeleteOptions{}))
 	awaitAnswer(harmless, admitted)
+	e.Patch("operator", widget.Resource("v1"), e.Namespace, "red", "metadata: {labels: {busy: 'yes'}}")
+	awaitAnswer(harmful, "DataLoss")
 	wantEqual(t, "the lists", lists.Load(), 2)
 	unpaint(e)
 	awaitAnswer(harmful, admitted)

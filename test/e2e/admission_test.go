@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"path"
 	"regexp"
 	"strings"
 	"sync"
@@ -177,6 +178,7 @@ var guardCases = map[string]guardedCase{
 		widget, crds := paintedWidget(g.Env), g.Dynamic.Resource(crdspec.Resource)
 		g.PatchCRD("crdsync", widget.Name(), "metadata: {labels: {case: "+g.Namespace+"}, annotations: {crdsync.dev/allow-delete: pruning}}")
 		wantRefusal(g, crds.DeleteCollection(g.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "case=" + g.Namespace}), "DataLoss")
+		g.PatchCRD("someone", widget.Name(), "metadata: {annotations: {crdsync.dev/allow-delete: 'false'}}")
 		refusal := wantRefusal(g, crds.Delete(g.Context(), widget.Name(), metav1.DeleteOptions{}), "DataLoss", g.Namespace+"/red")
 		wantPainted(g.Env)
 		waive(g.Env, refusal)
@@ -232,6 +234,33 @@ var guardCases = map[string]guardedCase{
 		wantRefused(g.Env, dropping, "DataLoss")
 		wantAdmitted(g.Env, widget, "ConversionUnavailable")
 	}},
+	"objects that a dead webhook hides are not given up for a new webhook": {test: func(g guarded) {
+		converter := harness.NewConverter(g, func(map[string]any, string) error { return nil })
+		v1 := fixture.Version{Name: "v1", Spec: fixture.Fields("colour")}
+		widget := paintedWidget(g.Env).With(v1, fixture.Version{Name: "v2", Spec: v1.Spec, Storage: true})
+		widget.Conversion = converter.Conversion
+		converter.Down.Store(true)
+		wantAdmitted(g.Env, widget)
+		g.Eventually("the server needs the webhook", func() bool {
+			_, err := g.Dynamic.Resource(widget.Resource("v2")).Namespace(g.Namespace).Get(g.Context(), "red", metav1.GetOptions{})
+			return strings.Contains(fmt.Sprint(err), "conversion webhook")
+		})
+		widget.Conversion = serviceWebhook(g.Env, converter.Conversion.Webhook.ClientConfig.CABundle)
+		g.Eventually("the check has ended", func() bool {
+			_, err := applyCRD(g.Env, widget.With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Storage: true}))
+			return strings.Contains(wantRefusal(g, err), "Unverifiable")
+		})
+		wantAdmitted(g.Env, widget, "ConversionUnavailable")
+	}},
+	"a rule that names a version keeps it, unless the CRD's own release has the rule": {test: func(g guarded) {
+		widget, v1 := g.Widget(), fixture.Version{Name: "v1"}
+		widget.Annotations = map[string]string{"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": g.Namespace}
+		g.Apply("kubectl", fixture.YAML(widget.With(v1, fixture.Version{Name: "v2"})))
+		g.Apply("helm", ruleOn(widget, "v2", g.Namespace+"/other"))
+		wantRefused(g.Env, widget.With(v1), "VersionInUse")
+		g.Apply("helm", ruleOn(widget, "v2", g.Namespace+"/widgets"))
+		wantAdmitted(g.Env, widget.With(v1), "stops serving v2")
+	}},
 	"a kind that it may not list passes with a warning": {unreadable: true, test: func(g guarded) {
 		wantAdmitted(g.Env, paintedWidget(g.Env).WithFields("size"), "Unverifiable", "may not list")
 		wantEqual(g, "the unchecked reviews", g.chart.Pod.Metric(`crdsync_admission_reviews_total{verdict="unchecked",webhook="crds"}`), 1)
@@ -258,6 +287,14 @@ var guardCases = map[string]guardedCase{
 			}
 		}
 	}},
+}
+
+// ruleOn returns an admission rule on a version, as a Helm release has it. Its condition keeps it from being called.
+func ruleOn(crd fixture.CRD, version, release string) string {
+	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+  metadata: {name: %[1]s, annotations: {meta.helm.sh/release-namespace: %[3]s, meta.helm.sh/release-name: %[4]s}},
+  webhooks: [{name: %[1]s, clientConfig: {url: 'https://127.0.0.1:1'}, sideEffects: None, admissionReviewVersions: [v1], matchConditions: [{name: never, expression: 'false'}],
+    rules: [{apiGroups: [%[1]s], apiVersions: [%[2]s], resources: ['*'], operations: [CREATE]}]}]}`, crd.Group, version, path.Dir(release), path.Base(release))
 }
 
 func serviceWebhook(e *harness.Env, ca []byte) *apiextensionsv1.CustomResourceConversion {

@@ -235,6 +235,20 @@ var holdCases = map[string]guardedCase{
 		harmful := converted.With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2"})
 		wantRefusal(g, g.Helm().Upgrade("widgets", g.pack("3.0.0", inCRDs, harmful), ownValues), "DataLoss")
 	}},
+	"a rule of the release's own does not keep a version from going": {source: newest(""), test: func(g guarded) {
+		v1 := fixture.Version{Name: "v1"}
+		g.install(g.Helm(), g.pack("1.0.0", inCRDs, g.Widget().With(v1, fixture.Version{Name: "v2"})))
+		g.Apply("helm", ruleOn(g.Widget(), "v2", g.Namespace+"/other"))
+		narrower := g.pack("2.0.0", inCRDs, g.Widget().With(v1))
+		wantRefusal(g, g.Helm().Upgrade("widgets", narrower, ownValues), "VersionInUse")
+		g.Apply("helm", ruleOn(g.Widget(), "v2", g.Namespace+"/widgets"))
+		g.Must(g.Helm().Upgrade("widgets", narrower, ownValues))
+	}},
+	"a CRD in crds/ is not left to Helm, which would never write it": {source: newest(""), test: func(g guarded) {
+		g.install(g.Helm(), g.pack("1.0.0", inCRDs, g.Widget().WithFields("shape")))
+		wantAdmitted(g.Env, g.Widget().WithFields("legacy"))
+		g.Eventually("the source is Blocked", func() bool { return g.inventory(g.Namespace).Report.State == report.Blocked })
+	}},
 	"a HelmRelease is held, and its revert keeps the newer CRDs": {source: following("helmRelease"), test: func(g guarded) {
 		old, retired := g.Widget().WithFields("size"), g.Kind("Retired")
 		first, second := g.pack("1.0.0", inCRDs, old, retired), g.pack("2.0.0", inCRDs, old.WithFields("size", "colour"))
@@ -291,7 +305,12 @@ var holdCases = map[string]guardedCase{
 		wantRefusal(g, startSync("2.0.0", true), "DataLoss")
 		wantRefusal(g, startSync("2.0.0", false), "DataLoss")
 		g.Must(startSync("0.9.0", false))
-		wantEqual(g, "the findings", len(g.inventory(g.matched("app")).Report.Findings), 1)
+
+		// Argo CD's own update drops the keys that are false.
+		g.application("app", "widgets", "1.1.0")
+		g.Patch("user", applications, g.Namespace, "app", "spec: {source: {helm: {skipCrds: false}}}")
+		g.Patch("argocd-server", applications, g.Namespace, "app", "{spec: {source: {helm: null}}, operation: {sync: {revision: 1.1.0}}}")
+		g.wantCodes(g.matched("app"))
 	}},
 }
 

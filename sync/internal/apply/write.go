@@ -170,7 +170,8 @@ func (w *write) put(ctx context.Context, next, live *crdspec.CRD) (*cluster.Meta
 	if err != nil {
 		return nil, nil, err
 	}
-	if w.Adopts = false; writer.CoWriter != nil {
+	w.Adopts = false
+	if writer.CoWriter != nil {
 		if live == nil && writer.CoWriter.Templated {
 			w.createdAt = time.Now()
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
@@ -46,6 +47,8 @@ type Change struct {
 	Inventory *inventory.Inventory
 	// Review is set at admission, where only Objects is run, and the three fields above are not.
 	Review *Review
+	// Deployers are the neighbours that deploy their other objects along with this change.
+	Deployers []marks.Claim
 	// Foreign is true if the CRD exists, and no source of the config owns it.
 	Foreign bool
 	// Exclusion returns the glob that leaves out this CRD and those like it.

@@ -53,9 +53,11 @@ func (c *Change) checkNewWebhook(ctx context.Context, address conversion.Address
 		if version == "" {
 			return c.cannotList(scan.ErrNothingServed), nil
 		}
-		if object, err := c.Client.FirstObject(ctx, crdspec.GroupResource(c.Live.Name).WithVersion(version)); err != nil {
+		switch object, err := c.Client.FirstObject(ctx, crdspec.GroupResource(c.Live.Name).WithVersion(version)); {
+		case cluster.IsConversionFailure(err):
+		case err != nil:
 			return c.cannotList(err), nil
-		} else if object == nil {
+		case object == nil:
 			return nil, nil
 		}
 	}

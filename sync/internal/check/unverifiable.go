@@ -3,7 +3,6 @@ package check
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
@@ -26,11 +25,9 @@ func (c *Change) cannotList(err error) []report.Finding {
 	c.listFailed = true
 	reason := "The change has to be checked against the live objects, and they cannot be listed: " +
 		cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))
-	// If the objects could be read as they are stored, only their form in another version is unknown.
-	failedVersion := c.Found().FailedVersion
-	if c.Review != nil && cluster.IsConversionFailure(err) && !slices.Contains(c.Live.Status.StoredVersions, failedVersion) {
+	if c.Review != nil && cluster.IsConversionFailure(err) && c.Found().SawAsStored(c.Live) {
 		return c.allowable(report.ConversionUnavailable, fmt.Sprintf("The objects could not be checked as %s: %s",
-			failedVersion, cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))), "")
+			c.Found().FailedVersion, cluster.Explain(err, "list", crdspec.GroupResource(c.Live.Name))), "")
 	}
 	if c.trims() {
 		return c.found(report.Unverifiable,

@@ -36,7 +36,7 @@ func (c *Change) withdrawn(ctx context.Context, objects *scan.Result) []users {
 	for _, version := range slices.Sorted(slices.Values(crdspec.Withdrawn(c.Live, c.Next))) {
 		all = append(all, users{
 			version: version, writers: objects.WrittenThrough(version),
-			admitters: c.Referrers.Admitters(ctx, c.Live, c.Next, version), releases: c.Referrers.Releases(ctx, c.kindAt(version)),
+			admitters: c.Referrers.Admitters(ctx, c.Live, c.Next, version, c.Deployers), releases: c.Referrers.Releases(ctx, c.kindAt(version)),
 		})
 	}
 	// An admission rule goes on working through a version that is not served.
@@ -44,7 +44,7 @@ func (c *Change) withdrawn(ctx context.Context, objects *scan.Result) []users {
 		if crdspec.Serves(c.Live, version) {
 			continue
 		}
-		if admitters := c.Referrers.Admitters(ctx, c.Live, c.Next, version); admitters.Count > 0 {
+		if admitters := c.Referrers.Admitters(ctx, c.Live, c.Next, version, c.Deployers); admitters.Count > 0 {
 			all = append(all, users{version: version, writers: &scan.Tally{}, admitters: admitters})
 		}
 	}

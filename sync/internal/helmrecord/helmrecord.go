@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -71,9 +72,11 @@ func (r *Record) AppliesServerSide() bool {
 // CRDKind is the word that every CRD of a manifest has.
 const CRDKind = "CustomResourceDefinition"
 
-// MayHaveCRDs is false only if the chart surely brings none.
-func (r *Record) MayHaveCRDs() bool {
-	return strings.Contains(r.Manifest, CRDKind) || len(r.Chart.Metadata.Dependencies) > 0 ||
+var crdDocument = regexp.MustCompile(`kind"?:\s*["']?` + CRDKind)
+
+// HasCRDs does not see those in the crds/ of a subchart.
+func (r *Record) HasCRDs() bool {
+	return strings.Contains(r.Manifest, CRDKind) && crdDocument.MatchString(r.Manifest) ||
 		slices.ContainsFunc(r.Chart.Files, func(f file) bool { return strings.HasPrefix(f.Name, "crds/") })
 }
 

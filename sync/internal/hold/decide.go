@@ -3,7 +3,6 @@ package hold
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,31 +11,9 @@ import (
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/target"
 )
-
-// Release is what a release is about to deploy.
-type Release struct {
-	// Version is its chart's. Pins are the commits and digests of what has none.
-	Version string
-	Pins    []string
-	// IsRecorded says that its Application's status has this very revision, which is then the one that a poll finds.
-	IsRecorded bool
-	// MayHaveCRDs is false only if it surely has none.
-	MayHaveCRDs bool
-}
-
-// String names the revision.
-func (r Release) String() string {
-	return cmp.Or(strings.TrimSpace(r.Version+" "+strings.Join(r.Pins, " ")), "its present revision")
-}
-
-// isMetBy reports whether a revision of the source has the release's CRDs, or newer ones.
-func (r Release) isMetBy(version, revision string) bool {
-	isNewEnough := semtag.Same(version, r.Version) || semtag.IsVersion(version) && semtag.IsVersion(r.Version) && !semtag.IsOlder(version, r.Version)
-	lacksPin := slices.ContainsFunc(r.Pins, func(pin string) bool { return !strings.Contains(revision, pin) })
-	return revision != "" && (r.Version != "" || len(r.Pins) > 0) && (r.Version == "" || isNewEnough) && !lacksPin
-}
 
 // Standing is all that is known of a source that holds.
 type Standing struct {
@@ -53,42 +30,85 @@ type Decision struct {
 	Reason, Remedy string
 	// Findings are those that block the source. They are only warnings if there is no Reason.
 	Findings []report.Finding
+	// Warning says why a release goes on unchecked.
+	Warning string
+}
+
+// hearing is one release before one source.
+type hearing struct {
+	Standing
+	release Release
+	// now is the Answer or, without one, what the inventory has.
+	now       Answer
+	installed string
+	blocking  []report.Finding
 }
 
 // Decide makes no request, and reads no clock.
 func Decide(release Release, s Standing) Decision {
-	inv, now := s.Inventory, s.current()
-	installed := cmp.Or(inv.Ready.ChartVersion, inv.Ready.Version)
-	isInstalled := release.isMetBy(installed, inv.Ready.ID)
-	// A source without versions can only be taken at its word.
-	isOffered := release.isMetBy(now.Version, now.Revision) ||
-		s.Answer != nil && now.Revision != "" && (release.IsRecorded || release.Version != "" && !semtag.IsVersion(now.Version))
-	// The source may be at work on this very version, which can come with other content, as from a branch.
-	isSame := isOffered && !semtag.IsOlder(release.Version, now.Version) && !semtag.IsOlder(now.Version, installed)
-	isUnfinished := now.State == report.Progressing || (now.State == report.Blocked || now.State == report.Waiting) && now.Revision != inv.Ready.ID
-	blocking := slices.DeleteFunc(slices.Clone(inv.Report.Findings), func(f report.Finding) bool { return !f.Blocking })
-
-	switch {
-	case now.Idle:
-	case now.State == report.Ready && isOffered:
-	case now.State == report.Blocked && isOffered && awaitsOnlyWebhooks(blocking):
-		return Decision{Findings: blocking}
-	case isInstalled && (!isSame || !isUnfinished):
-	// Most releases that a glob matches have no CRDs, and need not wait for a chart that crdsync cannot read.
-	case s.Pattern != "" && !release.MayHaveCRDs && !target.HasHistory(inv) && (now.State == report.Failed || !inv.Exists()):
-	default:
-		return s.refusal(release, now, installed, isOffered, blocking)
+	ready, last := s.Inventory.Ready, s.Inventory.Report
+	h := hearing{
+		Standing: s, release: release, installed: cmp.Or(ready.ChartVersion, ready.Version),
+		now:      Answer{State: cmp.Or(last.State, report.Progressing), Error: last.Error, Version: last.Version, Revision: last.Revision},
+		blocking: slices.DeleteFunc(slices.Clone(last.Findings), func(f report.Finding) bool { return !f.Blocking }),
 	}
-	return Decision{}
+	if s.Answer != nil {
+		h.now = *s.Answer
+	}
+	switch {
+	case h.needsNothing(), h.isOffered() && h.now.State == report.Ready && !h.isUnfinished(), h.isInstalled() && !h.isUnfinished():
+		return Decision{}
+	case h.isOffered() && h.now.State == report.Blocked && awaitsOnlyWebhooks(h.blocking):
+		return Decision{Findings: h.blocking}
+	case h.isStranger():
+		return Decision{Warning: fmt.Sprintf("the release is not held, since the source %s is %s: %s", h.Name, h.now.State, h.now.Error)}
+	}
+	return h.refusal()
 }
 
-// current is the Answer or, without one, what the inventory has.
-func (s Standing) current() Answer {
-	if s.Answer != nil {
-		return *s.Answer
+// needsNothing reports whether the source has no CRDs for the release. Most releases that a glob matches have none.
+func (h hearing) needsNothing() bool {
+	if h.now.NoCRDs {
+		followsFlux := h.Follow != nil && h.Follow.HelmRelease != ""
+		return followsFlux || h.isOffered() || !h.release.MayHaveCRDs
 	}
-	last := s.Inventory.Report
-	return Answer{State: cmp.Or(last.State, report.Progressing), Error: last.Error, Version: last.Version, Revision: last.Revision}
+	return h.now.Idle || h.Pattern != "" && !h.release.MayHaveCRDs && !h.Inventory.Exists()
+}
+
+// isStranger reports whether a glob has matched a release that crdsync has never synced, and cannot. It would wait for ever.
+func (h hearing) isStranger() bool {
+	isUnreadable := h.now.State == report.Failed && !h.now.Unresolved && !h.release.HasCRDs
+	return h.Pattern != "" && h.Answer != nil && !h.now.NoCRDs && !target.HasHistory(h.Inventory) && (isUnreadable || h.now.State == report.Suspended)
+}
+
+// isOffered reports whether the source is at the release's revision, or a newer one. One without versions is taken at its word.
+func (h hearing) isOffered() bool {
+	if h.release.isMetBy(h.now.Version, h.now.Revision) {
+		return true
+	}
+	hasNoVersion := h.release.Version != "" && !semtag.IsVersion(h.now.Version)
+	return h.Answer != nil && h.now.Revision != "" && (h.release.IsRecorded || hasNoVersion)
+}
+
+// isInstalled is false for a source that has moved to another chart, whose versions do not compare.
+func (h hearing) isInstalled() bool {
+	ready := h.Inventory.Ready
+	return h.release.isMetBy(h.installed, ready.ID) && cmp.Or(h.now.Locator, ready.Locator) == ready.Locator
+}
+
+// isUnfinished reports whether the source has yet to sync this very version, with other content or other values than before.
+func (h hearing) isUnfinished() bool {
+	if !h.isOffered() || semtag.IsOlder(h.release.Version, h.now.Version) || semtag.IsOlder(h.now.Version, h.installed) {
+		return false
+	}
+	switch ready := h.Inventory.Ready; h.now.State {
+	case report.Progressing:
+		return true
+	case report.Blocked, report.Waiting:
+		return h.now.Revision != ready.ID || h.now.IsNew && h.Follow != nil
+	default:
+		return h.Answer == nil && h.release.hasOtherContent(ready.ID)
+	}
 }
 
 // awaitsOnlyWebhooks reports whether the release itself may bring all that the source waits for.
@@ -100,32 +120,46 @@ func awaitsOnlyWebhooks(blocking []report.Finding) bool {
 	})
 }
 
-func (s Standing) refusal(release Release, now Answer, installed string, isOffered bool, blocking []report.Finding) Decision {
-	d := Decision{Reason: fmt.Sprintf("its CRDs are not Ready at %s. The source %s is %s", release, strings.TrimSpace(s.Name+" "+now.Version), now.State)}
-	if installed != "" && installed != now.Version {
-		d.Reason += ", and the installed version is " + installed
+func (h hearing) refusal() Decision {
+	now := h.now
+	d := Decision{Reason: fmt.Sprintf("its CRDs are not Ready at %s. The source %s is %s", h.release, strings.TrimSpace(h.Name+" "+now.Version), now.State)}
+	if h.installed != "" && h.installed != now.Version {
+		d.Reason += ", and the installed version is " + h.installed
 	}
 	if now.Error != "" {
 		d.Reason += ": " + now.Error
 	}
-	switch {
-	case now.State == report.Blocked && isOffered:
-		d.Findings, d.Remedy = blocking, "that is resolved"
-	case s.Answer == nil:
-		d.Reason += fmt.Sprintf(". It was asked to poll, and %v", s.Err)
-		if !errors.Is(s.Err, ErrNoAnswer) {
-			d.Remedy = "that is mended"
-		}
-	case now.Unresolved, !isOffered && s.Follow != nil && s.Follow.Application != "" && now.State != report.Failed:
-		d.Reason += ". It follows the revision that Flux or Argo CD has recorded, which is not this one yet"
-	case now.State == report.Failed:
-		d.Remedy = "that error is over"
-	case !isOffered && s.Follow != nil:
-		d.Remedy = "the HelmRelease " + source.ReleaseOf(s.Source) + " has that version"
-	case !isOffered:
-		d.Remedy = "the source has that version, so move it forward in crdsync's config"
-	case now.State == report.Waiting:
-		d.Remedy = `the sources that it waits for are Ready; see "crdsync status"`
+	if h.Answer == nil {
+		d.Reason += fmt.Sprintf(". That is from before this request: %v", h.Err)
 	}
+	if now.State == report.Blocked && h.isOffered() {
+		d.Findings = h.blocking
+	}
+	d.Remedy = h.remedy()
 	return d
+}
+
+// remedy completes the sentence "Trying again will not do until", or returns "".
+func (h hearing) remedy() string {
+	isBehind := !h.isOffered()
+	switch state := h.now.State; {
+	case cluster.IsUnauthorized(h.Err):
+		return "crdsync has that right"
+	case state == report.Blocked && !isBehind:
+		return "that is resolved"
+	case h.Answer == nil, h.now.Unresolved:
+		return ""
+	case (state == report.Suspended || state == report.Failed) && !h.now.NoCRDs:
+		return "that is resolved"
+	case isBehind && h.Follow == nil:
+		return "the source has that version, so move it forward in crdsync's config"
+	case isBehind && h.Follow.HelmRelease != "":
+		return "the HelmRelease " + h.Follow.HelmRelease + " has that version"
+	case isBehind && h.release.IsManual:
+		return "the Application's status has that revision, so refresh it, or make that its targetRevision"
+	case state == report.Waiting && !isBehind:
+		return `the sources that it waits for are Ready; see "crdsync status"`
+	}
+	// Argo CD records a new revision just after its first try.
+	return ""
 }

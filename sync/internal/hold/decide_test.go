@@ -16,7 +16,13 @@ func at(state report.State, version string) *Answer {
 
 func TestDecide(t *testing.T) {
 	const admitted, retry = "admitted", "retry"
-	chart := func(version string) Release { return Release{Version: version, MayHaveCRDs: true} }
+	chart := func(version string) Release { return Release{Version: version, HasCRDs: true, MayHaveCRDs: true} }
+	noCRDs := func(version string) *Answer {
+		answer := at(report.Failed, version)
+		answer.NoCRDs = true
+		return answer
+	}
+	withSubcharts, unfollowable := Release{Version: "2.0.0", MayHaveCRDs: true}, &Answer{State: report.Suspended}
 	blocking := func(codes ...report.Code) (findings []report.Finding) {
 		for _, code := range codes {
 			findings = append(findings, report.Finding{Code: code, Blocking: true, CRD: "widgets.example.com"})
@@ -43,12 +49,23 @@ func TestDecide(t *testing.T) {
 		"only a repair is blocked":                       {release: chart("1.0.0"), installed: "1.0.0", answer: at(report.Blocked, "1.0.0"), want: admitted},
 		"other content at this version is blocked":       {release: chart("1.0.0+b"), installed: "1.0.0+a", answer: at(report.Blocked, "1.0.0+b"), want: "resolved"},
 		"an earlier wave is not Ready":                   {release: chart("2.0.0"), installed: "1.0.0", answer: at(report.Waiting, "2.0.0"), want: "waits for"},
-		"the source is down":                             {release: chart("2.0.0"), installed: "1.0.0", answer: &Answer{State: report.Failed}, want: "error"},
+		"the source is down":                             {release: chart("2.0.0"), installed: "1.0.0", answer: &Answer{State: report.Failed}, want: "resolved"},
 		"the source is down, and the version installed":  {release: chart("1.0.0"), installed: "1.0.0", answer: &Answer{State: report.Failed}, want: admitted},
 		"Flux has yet to resolve the version":            {release: chart("1.0.0"), answer: &Answer{State: report.Failed, Unresolved: true}, want: retry},
-		"the source has no CRDs":                         {release: chart("2.0.0"), installed: "1.0.0", answer: &Answer{State: report.Failed, Idle: true}, want: admitted},
+		"the source has no CRDs":                         {release: chart("2.0.0"), installed: "1.0.0", answer: noCRDs("2.0.0"), want: admitted},
+		"an older version of the source has no CRDs":     {release: chart("2.0.0"), answer: noCRDs("1.0.0"), want: "move it forward"},
 		"a source without versions is Ready":             {release: chart("2.0.0"), installed: "main", answer: at(report.Ready, "main"), want: admitted},
 		"a source without versions is blocked":           {release: chart("2.0.0"), installed: "a", answer: at(report.Blocked, "b"), want: "resolved"},
+
+		"the source is blocked at another chart's lower version": {
+			release: chart("1.0.0"), installed: "11.0.0", answer: &Answer{State: report.Blocked, Version: "1.0.0", Revision: "fork", Locator: "helm:fork"}, want: "resolved",
+		},
+		"a match that could be followed no longer can": {release: chart("2.0.0"), installed: "1.0.0", answer: unfollowable, matched: true, want: "resolved"},
+		"a match never could be followed":              {release: chart("2.0.0"), answer: unfollowable, matched: true, want: admitted},
+		"a match with CRDs cannot be read":             {release: chart("2.0.0"), answer: &Answer{State: report.Failed}, matched: true, want: "resolved"},
+		"a match with only subcharts cannot be read":   {release: withSubcharts, answer: &Answer{State: report.Failed}, matched: true, want: admitted},
+		"such a match has had CRDs":                    {release: withSubcharts, installed: "1.0.0", answer: &Answer{State: report.Failed}, matched: true, want: "resolved"},
+		"no answer, and Flux has built another commit": {release: chart("1.0.0+0a1b2c3d4e5f"), installed: "1.0.0", recorded: at(report.Ready, "1.0.0"), want: retry},
 
 		"only the webhook is missing": {
 			release: chart("2.0.0"), installed: "1.0.0", answer: at(report.Blocked, "2.0.0"), findings: blocking(report.ConversionUnavailable, report.Unverifiable), want: admitted,

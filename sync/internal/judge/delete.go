@@ -2,6 +2,7 @@ package judge
 
 import (
 	"context"
+	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -17,16 +18,15 @@ import (
 // Delete judges the delete of a CRD, which deletes every object of its kind.
 func (j *Judge) Delete(live *crdspec.CRD) Await {
 	v := Verdict{CRD: live.Name, Waiver: marks.AllowDelete + "=true"}
-	// crdsync annotates only a CRD that it found unused, which says nothing about now.
-	consent, annotated := live.Annotations[marks.AllowDelete]
 	neverServed := !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established)
-	if annotated && consent != marks.Pruning || live.DeletionTimestamp != nil || neverServed {
+	if hasConsent(live) || live.DeletionTimestamp != nil || neverServed {
 		return settled(v)
 	}
-	resource, identity := crdspec.GroupResource(live.Name).WithVersion(scan.ReadableVersion(live)), &crdspec.CRD{}
-	if identity.Name, identity.UID = live.Name, live.UID; resource.Version == "" {
+	resource := crdspec.GroupResource(live.Name).WithVersion(scan.ReadableVersion(live))
+	if resource.Version == "" {
 		return settled(unlisted(v, scan.ErrNothingServed))
 	}
+	uid := live.UID
 	return func(ctx context.Context) Verdict {
 		object, err := j.client.FirstObject(ctx, resource)
 		switch {
@@ -36,6 +36,12 @@ func (j *Judge) Delete(live *crdspec.CRD) Await {
 			v.Findings = []report.Finding{check.Finding(report.DataLoss, v.CRD,
 				"Deleting the CRD would delete every object of its kind, such as %s. Move or delete them first (kubectl get %s -A).", cluster.ObjectName(object), v.CRD)}
 		}
-		return j.confirmed(ctx, identity, v)
+		return j.confirmed(ctx, uid, v)
 	}
+}
+
+// hasConsent does not count crdsync's own annotation, which is for a CRD that was unused at the time.
+func hasConsent(crd *crdspec.CRD) bool {
+	value, annotated := crd.Annotations[marks.AllowDelete]
+	return annotated && value != marks.Pruning && !strings.EqualFold(value, "false")
 }

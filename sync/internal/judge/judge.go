@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/report"
@@ -32,7 +34,7 @@ type Allows func(ctx context.Context, live *crdspec.CRD, code report.Code) bool
 
 // New returns a Judge whose checks end with ctx. It makes no request.
 func New(ctx context.Context, client *cluster.Client, allows Allows) *Judge {
-	return &Judge{client: client, allows: allows, checks: newPool(ctx), conversions: conversion.NewMonitor(client)}
+	return &Judge{client: client, allows: allows, checks: &pool{ctx: ctx}, conversions: conversion.NewMonitor(client)}
 }
 
 // Verdict is what is known of one write.
@@ -89,7 +91,8 @@ func withoutCA(crd *crdspec.CRD) *crdspec.CRD {
 // unlisted is the verdict on a write that is harmless only without objects, when those cannot be listed.
 func unlisted(v Verdict, err error) Verdict {
 	reason := "Its objects cannot be listed: " + cluster.Explain(err, "list", crdspec.GroupResource(v.CRD))
-	if v.Unchecked = cluster.IsUnauthorized(err); v.Unchecked {
+	v.Unchecked = cluster.IsUnauthorized(err)
+	if v.Unchecked {
 		v.Findings = check.Accepted(report.Unverifiable, v.CRD, reason+". It is let through unchecked.")
 	} else {
 		v.Findings = []report.Finding{check.Finding(report.Unverifiable, v.CRD, "%s. It may have some, so mend that first.", reason)}
@@ -99,13 +102,13 @@ func unlisted(v Verdict, err error) Verdict {
 
 // confirmed withholds a verdict that tells of objects, unless the review named the CRD by its UID.
 // Anyone who can reach the webhook can send a review, but only those who may read a CRD know that.
-func (j *Judge) confirmed(ctx context.Context, live *crdspec.CRD, v Verdict) Verdict {
+func (j *Judge) confirmed(ctx context.Context, uid types.UID, v Verdict) Verdict {
 	if !slices.ContainsFunc(v.Findings, func(f report.Finding) bool { return f.Blocking || f.Count > 0 }) {
 		return v
 	}
-	current, err := j.client.GetMetadata(ctx, live.Name)
-	if err == nil && (current == nil || current.UID != live.UID) {
-		err = fmt.Errorf("the cluster has no CRD of the UID %q", live.UID)
+	current, err := j.client.GetMetadata(ctx, v.CRD)
+	if err == nil && (current == nil || current.UID != uid) {
+		err = fmt.Errorf("the cluster has no CRD of the UID %q", uid)
 	}
 	if err != nil {
 		return Verdict{CRD: v.CRD, Err: err}

@@ -3,9 +3,11 @@ package judge
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -14,21 +16,22 @@ import (
 )
 
 const (
-	// Each check holds two CRDs in memory, also once it is done and only watches.
-	mostChecks = 16
+	// Each check holds two CRDs in memory, also while it is only kept.
+	mostRunning, mostKept = 8, 8
 	// One kind with many objects must leave room for the others.
 	mostRunningPerCRD = 2
 	// A verdict waits this long for a retry. Flux backs off to 15 minutes.
 	keptFor = time.Hour
 	// One that no watch keeps fresh waits only this long.
 	keptUnwatchedFor = 5 * time.Minute
-	// A check that takes longer is kept even if it ends in time, since the write after a dry run may have less.
-	quickCheck = time.Second
+	// A check that passes after this long is kept even if it ends in time, since the write that follows may have less.
+	slowCheck = 4 * time.Second
 	// This is how often a request looks for room.
 	roomPause = 20 * time.Millisecond
 )
 
-var errBusy = errors.New("it is still checking too many other changes")
+// ErrBusy means that there is no room for another check.
+var ErrBusy = errors.New("it is still checking too many other changes")
 
 // key identifies a change. Requests for the same one share a check.
 type key struct {
@@ -42,32 +45,34 @@ func keyOf(live *crdspec.CRD, change string) key {
 	return key{live.Name, live.UID, live.Generation, change}
 }
 
-// work makes a check. If it goes on to watch the objects, until ctx is done, it also returns a refresh.
-type work func(ctx context.Context) (Verdict, refresh)
+// work is a check to make. It holds the schemas.
+type work struct {
+	// begin also returns a refresh if it goes on to watch the objects, until ctx is done.
+	begin func(ctx context.Context) (Verdict, refresh)
+	// isQuick, if set, reports whether the check needs no room.
+	isQuick func() bool
+}
 
-// refresh returns the verdict as of now. If it does not hold, the check has to be made again.
+// refresh returns the verdict as of now. If that does not hold, the check has to be made again.
 type refresh func(ctx context.Context) (_ Verdict, holds bool)
 
-// run is one go at a check.
+// run is one go at a check. It is running until done is closed, and may then be kept for a retry.
 type run struct {
 	key  key
 	stop context.CancelFunc
-	// expiry drops the run when nobody has asked for a while.
-	expiry *time.Timer
 	// earlier is the verdict that this run replaces, if any.
 	earlier Verdict
-
-	// The pool's lock guards the rest. work and refresh hold the schemas, and go when the run is dropped.
-	work    work
-	refresh refresh
-	askedAt time.Time
-	// outlasted is true once a request has given up on it.
-	outlasted bool
-
 	done    chan struct{}
 	verdict Verdict
-	// refreshing lets one request at a time use refresh.
-	refreshing sync.Mutex
+	// turn lets one request at a time use refresh.
+	turn *semaphore.Weighted
+
+	// The pool's lock guards the rest. work and refresh go when the run is dropped.
+	work    work
+	refresh refresh
+	expiry  *time.Timer
+	// outlasted is true once a request has given up on it.
+	outlasted bool
 }
 
 func (r *run) isDone() bool {
@@ -79,157 +84,172 @@ func (r *run) isDone() bool {
 	}
 }
 
+// isSpent reports whether no later request is to get the run, once this one has been told a verdict.
+// Without a watch, a refusal would outlive its cause. And after an admitted write, the CRD is another.
+func (r *run) isSpent(v Verdict, dryRun bool) bool {
+	if v.Blocks() {
+		return r.refresh == nil
+	}
+	return v.Err != nil || !dryRun
+}
+
 // pool runs the checks apart from the requests that wait for them, and bounds their number.
 type pool struct {
-	ctx  context.Context
-	mu   sync.Mutex
-	runs map[key]*run
+	ctx context.Context
+
+	mu sync.Mutex
+	// kept has the oldest first.
+	running, kept []*run
 }
 
-func newPool(ctx context.Context) *pool {
-	return &pool{ctx: ctx, runs: map[key]*run{}}
-}
-
-// start begins a check unless that one is under way or kept. It waits for room while ctx lasts.
+// start begins a check unless that one is running or kept. It waits for room while ctx lasts.
 func (p *pool) start(ctx context.Context, k key, w work, dryRun bool) Await {
-	var (
-		r    *run
-		kept bool
-	)
-	if wait.PollUntilContextCancel(ctx, roomPause, true, func(context.Context) (_ bool, err error) {
-		r, kept, err = p.join(k, w)
-		return r != nil, err
-	}) != nil {
-		return settled(Verdict{CRD: k.crd, Err: errBusy})
+	r, isKept, err := p.join(k, w, Verdict{})
+	if r == nil && w.isQuick != nil && w.isQuick() {
+		v, _ := w.begin(ctx)
+		return settled(v)
 	}
-	return func(ctx context.Context) Verdict {
-		v := p.await(ctx, r, kept)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		// Without a watch, a refusal would outlive its cause. And a write that is admitted ends the need.
-		if unwatched := r.refresh == nil; r.isDone() && !v.Pending && (v.Err != nil || v.Blocks() && unwatched || !v.Blocks() && !dryRun) {
-			p.drop(r)
-		}
-		return v
+	if r == nil && err == nil {
+		_ = wait.PollUntilContextCancel(ctx, roomPause, false, func(context.Context) (bool, error) {
+			r, isKept, err = p.join(k, w, Verdict{})
+			return r != nil, err
+		})
 	}
+	if r == nil {
+		return settled(Verdict{CRD: k.crd, Err: ErrBusy})
+	}
+	if isKept {
+		return func(ctx context.Context) Verdict { return p.awaitKept(ctx, r, dryRun) }
+	}
+	return func(ctx context.Context) Verdict { return p.await(ctx, r, dryRun) }
 }
 
-// join returns no run if there is no room yet. kept says that the run was done before.
-func (p *pool) join(k key, w work) (_ *run, kept bool, _ error) {
+// join returns no run if there is no room, and ErrBusy too if that is not worth waiting for.
+func (p *pool) join(k key, w work, earlier Verdict) (_ *run, isKept bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r := p.runs[k]; r != nil {
-		if r.askedAt = time.Now(); !r.isDone() || r.refresh != nil {
-			r.expiry.Reset(keptFor)
+	sameCRD := 0
+	for _, r := range slices.Concat(p.running, p.kept) {
+		if r.key == k {
+			return r, r.isDone(), nil
 		}
-		return r, r.isDone(), nil
-	}
-	var idlest *run
-	running := 0
-	for _, r := range p.runs {
-		switch {
-		case r.key.crd == k.crd && !r.isDone():
-			running++
-		case r.isDone() && (idlest == nil || r.askedAt.Before(idlest.askedAt)):
-			idlest = r
+		if r.key.crd == k.crd && !r.isDone() {
+			sameCRD++
 		}
 	}
-	switch full := len(p.runs) >= mostChecks; {
-	case running >= mostRunningPerCRD:
-		return nil, false, errBusy
-	case full && idlest == nil:
+	switch {
+	case sameCRD >= mostRunningPerCRD:
+		return nil, false, ErrBusy
+	case len(p.running) >= mostRunning:
 		return nil, false, nil
-	case full:
-		p.drop(idlest)
 	}
-	return p.begin(k, w, Verdict{}), false, nil
-}
-
-// begin starts a run in the background. The caller holds the lock.
-func (p *pool) begin(k key, w work, earlier Verdict) *run {
 	ctx, stop := context.WithCancel(p.ctx)
-	r := &run{key: k, stop: stop, earlier: earlier, work: w, askedAt: time.Now(), done: make(chan struct{})}
-	r.expiry = time.AfterFunc(keptFor, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.drop(r)
-	})
-	p.runs[k] = r
-	go func() {
-		var again refresh
-		began := time.Now()
-		if err := limit.Recover(func() error { r.verdict, again = w(ctx); return nil }); err != nil {
-			r.verdict = Verdict{CRD: k.crd, Err: err}
-		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		close(r.done)
-		switch slow := r.outlasted || time.Since(began) > quickCheck; {
-		case slow && again != nil:
-			r.refresh = again
-		case r.outlasted:
-			r.expiry.Reset(keptUnwatchedFor)
-		default:
-			p.drop(r)
-		}
-	}()
-	return r
+	r := &run{key: k, stop: stop, earlier: earlier, done: make(chan struct{}), turn: semaphore.NewWeighted(1), work: w}
+	// A check that never ends must not keep its room.
+	r.expiry = time.AfterFunc(keptFor, func() { p.drop(r) })
+	p.running = append(p.running, r)
+	go p.finish(ctx, r, w)
+	return r, false, nil
 }
 
-// drop ends a run and its watch. The caller holds the lock.
+// finish makes the check, and keeps it if another request is likely to come for it.
+func (p *pool) finish(ctx context.Context, r *run, w work) {
+	var again refresh
+	began := time.Now()
+	if err := limit.Recover(func() error { r.verdict, again = w.begin(ctx); return nil }); err != nil {
+		r.verdict = Verdict{CRD: r.key.crd, Err: err}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer close(r.done)
+	switch {
+	case ctx.Err() != nil:
+		p.dropLocked(r)
+		return
+	case again != nil && (r.outlasted || !r.verdict.Blocks() && time.Since(began) > slowCheck):
+		r.refresh = again
+		r.expiry.Reset(keptFor)
+	case r.outlasted:
+		r.expiry.Reset(keptUnwatchedFor)
+	default:
+		p.dropLocked(r)
+		return
+	}
+	p.running, p.kept = without(p.running, r), append(p.kept, r)
+	if len(p.kept) > mostKept {
+		p.dropLocked(p.kept[0])
+	}
+}
+
+// drop ends a run and its watch.
 func (p *pool) drop(r *run) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropLocked(r)
+}
+
+func (p *pool) dropLocked(r *run) {
 	r.stop()
 	r.expiry.Stop()
-	if r.work, r.refresh = nil, nil; p.runs[r.key] == r {
-		delete(p.runs, r.key)
-	}
+	r.work, r.refresh = work{}, nil
+	p.running, p.kept = without(p.running, r), without(p.kept, r)
 }
 
-func (p *pool) await(ctx context.Context, r *run, kept bool) Verdict {
-	if kept {
-		v, successor := p.refreshed(ctx, r)
-		if successor == nil {
-			return v
-		}
-		r = successor
-	}
+func without(runs []*run, r *run) []*run {
+	return slices.DeleteFunc(runs, func(other *run) bool { return other == r })
+}
+
+// await returns a run's verdict once it has one.
+func (p *pool) await(ctx context.Context, r *run, dryRun bool) Verdict {
 	select {
 	case <-r.done:
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.isDone() {
-		return r.verdict
+	if !r.isDone() {
+		r.outlasted = true
+		return pending(r.key, r.earlier)
 	}
-	r.outlasted = true
-	return Verdict{CRD: r.key.crd, Pending: true, Findings: r.earlier.Findings, Waiver: r.earlier.Waiver}
+	if r.isSpent(r.verdict, dryRun) {
+		p.dropLocked(r)
+	}
+	return r.verdict
 }
 
-// refreshed returns a kept run's verdict as of now, or else the run that takes its place.
-func (p *pool) refreshed(ctx context.Context, r *run) (Verdict, *run) {
-	r.refreshing.Lock()
-	defer r.refreshing.Unlock()
+// awaitKept returns a kept run's verdict as of now, or else that of a new run.
+func (p *pool) awaitKept(ctx context.Context, r *run, dryRun bool) Verdict {
+	if r.turn.Acquire(ctx, 1) != nil {
+		return pending(r.key, r.verdict)
+	}
 	p.mu.Lock()
-	again, w, current := r.refresh, r.work, p.runs[r.key]
+	again, w := r.refresh, r.work
+	p.mu.Unlock()
+	v, holds := r.verdict, true
+	if again != nil {
+		v, holds = again(ctx)
+	}
+	r.turn.Release(1)
+
+	p.mu.Lock()
+	wasDropped := w.begin == nil
+	if ctx.Err() == nil && (!holds || r.isSpent(v, dryRun)) {
+		p.dropLocked(r)
+	}
 	p.mu.Unlock()
 	switch {
-	case current == nil:
-		return Verdict{CRD: r.key.crd, Pending: true}, nil
-	case current != r:
-		return Verdict{}, current
-	case again == nil:
-		return r.verdict, nil
+	case wasDropped || !holds && ctx.Err() != nil:
+		return pending(r.key, r.verdict)
+	case holds:
+		return v
 	}
-	v, holds := again(ctx)
-	if holds {
-		return v, nil
+	next, _, _ := p.join(r.key, w, v)
+	if next == nil {
+		return Verdict{CRD: r.key.crd, Err: ErrBusy}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.runs[r.key] != r {
-		return Verdict{CRD: r.key.crd, Pending: true}, nil
-	}
-	p.drop(r)
-	return Verdict{}, p.begin(r.key, w, v)
+	return p.await(ctx, next, dryRun)
+}
+
+func pending(k key, earlier Verdict) Verdict {
+	return Verdict{CRD: k.crd, Pending: true, Findings: earlier.Findings, Waiver: earlier.Waiver}
 }

@@ -22,7 +22,7 @@ func (j *Judge) Status(ctx context.Context, live *crdspec.CRD, storedVersions []
 	if isSet {
 		return waived(live.Name)
 	}
-	return j.checks.start(ctx, keyOf(live, annotation), func(ctx context.Context) (Verdict, refresh) {
+	begin := func(ctx context.Context) (Verdict, refresh) {
 		v := Verdict{CRD: live.Name, Waiver: annotation}
 		object, err := scan.NotRewritten(ctx, j.client, live)
 		switch {
@@ -34,6 +34,7 @@ func (j *Judge) Status(ctx context.Context, live *crdspec.CRD, storedVersions []
 					"Write each of them first: kubectl annotate %s --all -A --overwrite crdsync.dev/rewritten-at=%s",
 				prose.List(trimmed, 5), object, live.Name, live.ResourceVersion)}
 		}
-		return j.confirmed(ctx, live, v), nil
-	}, dryRun)
+		return j.confirmed(ctx, live.UID, v), nil
+	}
+	return j.checks.start(ctx, keyOf(live, annotation), work{begin: begin}, dryRun)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/conversion"
@@ -31,7 +32,7 @@ func (j *Judge) Update(ctx context.Context, live, next *crdspec.CRD, dryRun bool
 		return waived(live.Name)
 	}
 	u := &update{Judge: j, live: live, next: next, wipesCA: wipes, waiver: annotation}
-	return j.checks.start(ctx, keyOf(live, annotation), u.begin, dryRun)
+	return j.checks.start(ctx, keyOf(live, annotation), work{begin: u.begin, isQuick: u.isQuick}, dryRun)
 }
 
 // wipesCA is false for a webhook that moves, since its new address may have a public certificate.
@@ -54,7 +55,8 @@ func (u *update) begin(ctx context.Context) (Verdict, refresh) {
 	change := &check.Change{
 		Write:  &merge.Write{Live: u.live, Next: u.next, SpecChanges: true},
 		Client: u.client, Server: server, ReadOnly: true, Referrers: u.referrers.Since(u.client, time.Now()),
-		Review: &check.Review{Allows: func(code report.Code) bool { return u.allows(ctx, u.live, code) }},
+		Deployers: marks.Claims(u.live),
+		Review:    &check.Review{Allows: func(code report.Code) bool { return u.allows(ctx, u.live, code) }},
 	}
 	if convertsAnew(u.live, u.next) {
 		patient, cancel := context.WithTimeout(ctx, conversionPatience)
@@ -74,18 +76,31 @@ func (u *update) begin(ctx context.Context) (Verdict, refresh) {
 	case found.Unwatched != nil:
 		return first, nil
 	}
-	return first, func(ctx context.Context) (Verdict, bool) {
+	return first, u.refreshByWatch(change, first)
+}
+
+// refreshByWatch adds what new writes bring. Only another check can tell that a harm is over.
+func (u *update) refreshByWatch(change *check.Change, first Verdict) refresh {
+	told := false
+	stands := func(f report.Finding) bool {
+		// A harm that is not in the watched objects is reported once, and then looked for again.
+		return f.Blocking && (slices.ContainsFunc(f.Objects, change.Scan.StillHarms) || f.Count == 0 && !told)
+	}
+	return func(ctx context.Context) (Verdict, bool) {
 		if change.Scan.HasGap() {
 			return first, false
 		}
-		// The watch adds what new writes bring. Only another list can tell that a harm is over.
 		now := u.judge(ctx, change)
-		mayBeOver := first.Blocks() && (change.Scan.SawWrites() || slices.ContainsFunc(first.Findings, restsOnOtherKinds))
-		return now, now.Err == nil && (!now.Blocks() || !mayBeOver)
+		holds := now.Err == nil && (!now.Blocks() || slices.ContainsFunc(now.Findings, stands))
+		told = true
+		return now, holds
 	}
 }
 
-func restsOnOtherKinds(f report.Finding) bool { return f.Blocking && f.Code == report.VersionInUse }
+// isQuick reports whether the check lists no object.
+func (u *update) isQuick() bool {
+	return !scan.NeedsList(scan.Change{Live: u.live, Next: u.next})
+}
 
 // convertsAnew reports whether objects will need the live webhook in a way that they do not yet.
 func convertsAnew(live, next *crdspec.CRD) bool {
@@ -104,5 +119,5 @@ func (u *update) judge(ctx context.Context, change *check.Change) Verdict {
 		findings = append(findings, check.Finding(report.Rejected, u.live.Name,
 			"The API server refuses to remove %s, which is in status.storedVersions. Let crdsync apply this CRD first, with migrate: true (--migrate).", stored[0]))
 	}
-	return u.confirmed(ctx, u.live, Verdict{CRD: u.live.Name, Findings: findings, Waiver: u.waiver, Unchecked: change.Review.Unchecked, Err: err})
+	return u.confirmed(ctx, u.live.UID, Verdict{CRD: u.live.Name, Findings: findings, Waiver: u.waiver, Unchecked: change.Review.Unchecked, Err: err})
 }

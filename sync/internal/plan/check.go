@@ -142,6 +142,7 @@ func (c *checker) newChange(ctx context.Context, s *Step, write *merge.Write) (*
 		Source:    c.Target.Source,
 		Revision:  c.Target.Revision,
 		Inventory: c.Inventory,
+		Deployers: heldRelease(c.Target, name),
 		Foreign:   s.Adopts,
 		Exclusion: func() string { return exclusion(c.Input, name) },
 		Repair:    c.Inventory.CRDs[name].Digest == c.Target.CRDs[name].Digest,

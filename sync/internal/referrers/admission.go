@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 )
 
@@ -22,8 +23,10 @@ type admissionRules struct {
 
 // ruleSet is one set of rules of an admission webhook, policy or binding.
 type ruleSet struct {
-	name  string
-	rules []admissionv1.NamedRuleWithOperations
+	name string
+	// claims are those of the neighbours that deploy the rules.
+	claims []marks.Claim
+	rules  []admissionv1.NamedRuleWithOperations
 	// exact is true if a request through another version does not count.
 	exact  bool
 	params *admissionv1.ParamKind
@@ -44,11 +47,13 @@ type admissionObject struct {
 }
 
 // Admitters returns the admission webhooks and policies that would stop applying, because they name only a version that next does not serve.
-func (x *Index) Admitters(ctx context.Context, live, next *crdspec.CRD, version string) Found {
+// It leaves out those that one of the deployers is about to replace.
+func (x *Index) Admitters(ctx context.Context, live, next *crdspec.CRD, version string, deployers []marks.Claim) Found {
 	read := x.admissionRules.get(ctx, x.readAdmissionRules)
 	found := Found{Unchecked: read.unchecked}
 	for _, a := range read.all {
-		if a.dependsOn(live, next, version) && !slices.Contains(found.Names, a.name) {
+		isReplaced := slices.ContainsFunc(a.claims, func(claim marks.Claim) bool { return slices.Contains(deployers, claim) })
+		if a.dependsOn(live, next, version) && !isReplaced && !slices.Contains(found.Names, a.name) {
 			found.add(a.name)
 		}
 	}
@@ -107,15 +112,16 @@ func (read *admissionRules) add(name string, object *unstructured.Unstructured) 
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &decoded); err != nil {
 		return err
 	}
+	claims := marks.Claims(object)
 	for _, webhook := range decoded.Webhooks {
-		read.all = append(read.all, ruleSet{name: name, rules: webhook.Rules, exact: webhook.MatchPolicy == admissionv1.Exact})
+		read.all = append(read.all, ruleSet{name: name, claims: claims, rules: webhook.Rules, exact: webhook.MatchPolicy == admissionv1.Exact})
 	}
 	for _, match := range []*admissionv1.MatchResources{decoded.Spec.MatchConstraints, decoded.Spec.MatchResources} {
 		if match != nil {
 			exact := ptr.Deref(match.MatchPolicy, admissionv1.Equivalent) == admissionv1.Exact
 			read.all = append(read.all,
-				ruleSet{name: name, rules: match.ResourceRules, exact: exact, params: decoded.Spec.ParamKind},
-				ruleSet{name: name, rules: match.ExcludeResourceRules, exact: exact})
+				ruleSet{name: name, claims: claims, rules: match.ResourceRules, exact: exact, params: decoded.Spec.ParamKind},
+				ruleSet{name: name, claims: claims, rules: match.ExcludeResourceRules, exact: exact})
 		}
 	}
 	return nil

@@ -67,12 +67,11 @@ func (s *Scan) receive(ctx context.Context, stream int, object *unstructured.Uns
 	notes, err := s.inspect(ctx, stream, object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.written = true
 	switch key := (watchedObject{stream, cluster.ObjectName(object)}); {
 	case err != nil:
 		s.gap = err
 	case deleted:
-		delete(s.watched, key)
+		s.watched[key] = nil
 	case slices.ContainsFunc(notes, func(n note) bool { return n.effect == Written && slices.Contains(s.skipped, n.endpoint) }):
 		s.gap = errNewWriter
 	case !s.cutover.IsZero():
@@ -136,12 +135,23 @@ func (s *Scan) IsCurrent() bool {
 	return s.listed.Unwatched == nil && !s.HasGap()
 }
 
-// SawWrites reports whether an object has been written or deleted since the list began.
-// A Result keeps what the list found in it all the same.
-func (s *Scan) SawWrites() bool {
+// StillHarms reports whether a harm that the list found in an object has outlasted the writes since.
+// A Result keeps what the list found either way.
+func (s *Scan) StillHarms(object string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.written
+	isHarm := func(n note) bool {
+		return n.effect <= Invalid || n.effect == NamesRemoved || n.effect == Written && slices.Contains(s.withdrawn, n.endpoint)
+	}
+	written := false
+	for stream := range s.streams {
+		notes, seen := s.watched[watchedObject{stream, object}]
+		if slices.ContainsFunc(notes, isHarm) {
+			return true
+		}
+		written = written || seen
+	}
+	return !written
 }
 
 // HasGap reports whether a watch broke off, and could not go on from there.

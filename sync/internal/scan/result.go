@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/report"
 )
 
@@ -93,6 +94,14 @@ type Result struct {
 	// mayRepeat is true if an object can turn up again later, in another list or in a watch.
 	// Only then must a tally remember every object that it has counted.
 	mayRepeat bool
+}
+
+// SawAsStored reports, after a list has failed, whether the objects were checked in every version that they may be stored in.
+// Those versions are listed first.
+func (r *Result) SawAsStored(live *crdspec.CRD) bool {
+	return r.FailedVersion != "" && !slices.ContainsFunc(live.Status.StoredVersions, func(version string) bool {
+		return version == r.FailedVersion || !crdspec.Serves(live, version)
+	})
 }
 
 // Of returns the objects that have an effect.

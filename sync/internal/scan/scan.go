@@ -57,10 +57,8 @@ type Scan struct {
 	stop     context.CancelFunc
 	watchers sync.WaitGroup
 	mu       sync.Mutex
-	// watched has the notes on each object that was written since the list, by stream.
+	// watched has the notes on each object that was written or deleted since the list, by stream.
 	watched map[watchedObject][]note
-	// written is true once any object has been written or deleted since.
-	written bool
 	// gap says why some writes may have been missed.
 	gap error
 	// skipped are the versions that were not listed, since no manager writes through them.
@@ -86,19 +84,33 @@ const (
 	FollowIfAny
 )
 
-// Run lists the objects, if and only if the change could affect any.
-func Run(ctx context.Context, client *cluster.Client, change Change, following Following) *Scan {
+// NeedsList reports whether a change could affect any object. It makes no request.
+func NeedsList(change Change) bool {
+	s, _, _ := prepare(change)
+	return s.listed.Listed
+}
+
+// prepare returns a Scan that has yet to list, the views to list through, and what keeps objects from being seen.
+func prepare(change Change) (s *Scan, views []*view, visibilityErr error) {
 	live, next := change.Live, change.Next
-	s := &Scan{client: client, change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{}, stop: func() {}}
+	s = &Scan{change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{}, stop: func() {}}
 	var set crschema.Set
-	views := slices.DeleteFunc(viewsOf(change, &set), func(v *view) bool { return !v.affected })
-	visibilityErr := checkVisibility(change, &set)
+	views = slices.DeleteFunc(viewsOf(change, &set), func(v *view) bool { return !v.affected })
+	visibilityErr = checkVisibility(change, &set)
 	s.readsWriters = len(s.withdrawn)+len(s.removed)+len(LostEndpoints(live, next)) > 0 ||
 		slices.ContainsFunc(views, func(v *view) bool { return v.onlyWriters })
-	if len(views) == 0 && visibilityErr == nil && !s.readsWriters && !change.Rewrites && !ChangesConversion(live, next) {
+	s.listed.Listed = len(views) > 0 || visibilityErr != nil || s.readsWriters || change.Rewrites || ChangesConversion(live, next)
+	return s, views, visibilityErr
+}
+
+// Run lists the objects, if and only if the change could affect any.
+func Run(ctx context.Context, client *cluster.Client, change Change, following Following) *Scan {
+	s, views, visibilityErr := prepare(change)
+	if !s.listed.Listed {
 		return s
 	}
-	s.listed.Listed = true
+	s.client = client
+	live := change.Live
 	if ReadableVersion(live) == "" {
 		s.listed.Err = ErrNothingServed
 		return s
