@@ -106,7 +106,7 @@ func (w *webhooks) reviewApplication(_ context.Context, req *request[application
 	app, stored, dryRun := req.Object, req.OldObject, req.DryRun
 	if req.Operation != admissionv1.Update || app == nil || stored == nil || stored.Operation != nil ||
 		app.Operation == nil || app.Operation.Sync == nil || app.Operation.Sync.DryRun || app.isRollback() {
-		return decided(outcome{})
+		return admit
 	}
 	subject, release := app.Metadata.Namespace+"/"+app.Metadata.Name, app.release(stored)
 	movesSource := !slices.EqualFunc(app.Spec.sources(), stored.Spec.sources(), sameLocator)

@@ -26,12 +26,12 @@ func (w *webhooks) reviewCRD(ctx context.Context, req *request[crdspec.CRD]) dec
 	var await judge.Await
 	switch {
 	case live == nil || req.Resource.Resource != crdspec.Resource.Resource || w.Config().Admission.Excludes(live.Name):
-		return decided(outcome{})
+		return admit
 	case req.Operation == admissionv1.Delete:
 		await = w.judge.Delete(live)
 	// crdsync has checked its own write, with a watch up to the last moment.
 	case next == nil || req.Options.FieldManager == inventory.FieldManager:
-		return decided(outcome{})
+		return admit
 	case req.SubResource == "status":
 		await = w.judge.Status(ctx, live, next.Status.StoredVersions, req.DryRun)
 	default:

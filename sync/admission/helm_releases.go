@@ -39,7 +39,7 @@ func (w *webhooks) reviewHelmRelease(_ context.Context, req *request[corev1.Secr
 	if req.Operation != admissionv1.Create || secret == nil || secret.Type != "helm.sh/release.v1" ||
 		!slices.Contains([]string{"pending-install", "pending-upgrade"}, secret.Labels["status"]) ||
 		!slices.ContainsFunc(w.Config().Sources, config.Source.Holds) {
-		return decided(outcome{})
+		return admit
 	}
 	pending, subject := &pendingRecord{packed: secret.Data["release"]}, secret.Namespace+"/"+secret.Labels["name"]
 	skew := clockSkew(secret)

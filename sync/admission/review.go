@@ -62,9 +62,7 @@ type outcome struct {
 // decide is the part of a review that may wait. It holds on to little, since any number of requests may be waiting.
 type decide func(context.Context) outcome
 
-func decided(o outcome) decide {
-	return func(context.Context) outcome { return o }
-}
+func admit(context.Context) outcome { return outcome{} }
 
 // unable is the outcome of a review that could not be made. When in doubt, the write waits.
 func unable(subject string, err error) outcome {

@@ -256,9 +256,9 @@ var guardCases = map[string]guardedCase{
 		widget, v1 := g.Widget(), fixture.Version{Name: "v1"}
 		widget.Annotations = map[string]string{"meta.helm.sh/release-name": "widgets", "meta.helm.sh/release-namespace": g.Namespace}
 		g.Apply("kubectl", fixture.YAML(widget.With(v1, fixture.Version{Name: "v2"})))
-		g.Apply("helm", ruleOn(widget, "v2", g.Namespace+"/other"))
+		g.Apply("helm", ruleOnV2(widget, g.Namespace+"/other"))
 		wantRefused(g.Env, widget.With(v1), "VersionInUse")
-		g.Apply("helm", ruleOn(widget, "v2", g.Namespace+"/widgets"))
+		g.Apply("helm", ruleOnV2(widget, g.Namespace+"/widgets"))
 		wantAdmitted(g.Env, widget.With(v1), "stops serving v2")
 	}},
 	"a kind that it may not list passes with a warning": {unreadable: true, test: func(g guarded) {
@@ -289,12 +289,12 @@ var guardCases = map[string]guardedCase{
 	}},
 }
 
-// ruleOn returns an admission rule on a version, as a Helm release has it. Its condition keeps it from being called.
-func ruleOn(crd fixture.CRD, version, release string) string {
+// ruleOnV2 returns an admission rule on that version, as a Helm release has it. Its condition keeps it from being called.
+func ruleOnV2(crd fixture.CRD, release string) string {
 	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
-  metadata: {name: %[1]s, annotations: {meta.helm.sh/release-namespace: %[3]s, meta.helm.sh/release-name: %[4]s}},
+  metadata: {name: %[1]s, annotations: {meta.helm.sh/release-namespace: %[2]s, meta.helm.sh/release-name: %[3]s}},
   webhooks: [{name: %[1]s, clientConfig: {url: 'https://127.0.0.1:1'}, sideEffects: None, admissionReviewVersions: [v1], matchConditions: [{name: never, expression: 'false'}],
-    rules: [{apiGroups: [%[1]s], apiVersions: [%[2]s], resources: ['*'], operations: [CREATE]}]}]}`, crd.Group, version, path.Dir(release), path.Base(release))
+    rules: [{apiGroups: [%[1]s], apiVersions: [v2], resources: ['*'], operations: [CREATE]}]}]}`, crd.Group, path.Dir(release), path.Base(release))
 }
 
 func serviceWebhook(e *harness.Env, ca []byte) *apiextensionsv1.CustomResourceConversion {

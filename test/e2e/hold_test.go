@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -238,10 +240,10 @@ var holdCases = map[string]guardedCase{
 	"a rule of the release's own does not keep a version from going": {source: newest(""), test: func(g guarded) {
 		v1 := fixture.Version{Name: "v1"}
 		g.install(g.Helm(), g.pack("1.0.0", inCRDs, g.Widget().With(v1, fixture.Version{Name: "v2"})))
-		g.Apply("helm", ruleOn(g.Widget(), "v2", g.Namespace+"/other"))
+		g.Apply("helm", ruleOnV2(g.Widget(), g.Namespace+"/other"))
 		narrower := g.pack("2.0.0", inCRDs, g.Widget().With(v1))
 		wantRefusal(g, g.Helm().Upgrade("widgets", narrower, ownValues), "VersionInUse")
-		g.Apply("helm", ruleOn(g.Widget(), "v2", g.Namespace+"/widgets"))
+		g.Apply("helm", ruleOnV2(g.Widget(), g.Namespace+"/widgets"))
 		g.Must(g.Helm().Upgrade("widgets", narrower, ownValues))
 	}},
 	"a CRD in crds/ is not left to Helm, which would never write it": {source: newest(""), test: func(g guarded) {
@@ -266,6 +268,28 @@ var holdCases = map[string]guardedCase{
 
 		g.release("operator", "widgets", "3.0.0", "releaseName: widgets")
 		wantRefusal(g, g.Helm().Upgrade("widgets", g.pack("3.0.0", inCRDs, old), ownValues), "DataLoss", "the installed version is 2.0.0")
+	}},
+	"what Flux applies of a new version is not put back while that is being fetched": {source: following("helmRelease"), test: func(g guarded) {
+		g.pack("1.0.0", inCRDs, g.Widget().WithFields("size", "retired"))
+		g.release("widgets", "widgets", "1.0.0", "")
+		g.wantCodes(g.matched("widgets"))
+		newer, fetching := g.Widget().WithFields("size"), make(chan struct{})
+		chart, announce := g.pack("2.0.0", inCRDs, newer), sync.OnceFunc(func() { close(fetching) })
+		var fluxWrites sync.RWMutex
+		fluxWrites.Lock()
+		g.charts.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			announce()
+			fluxWrites.RLock()
+			defer fluxWrites.RUnlock()
+			time.Sleep(500 * time.Millisecond) // A slow repository leaves time for a repair.
+			next.ServeHTTP(w, r)
+		})
+		g.release("widgets", "widgets", "2.0.0", "")
+		<-fetching
+		g.Apply("helm-controller", fixture.YAML(newer))
+		fluxWrites.Unlock()
+		g.install(g.Helm(), chart)
+		wantEqual(g, "the CRD's generation", g.CRD(newer.Name()).Generation, 2)
 	}},
 	"a release without CRDs goes on, also if its chart is out of reach": {source: following("helmRelease"), test: func(g guarded) {
 		g.release("widgets", "widgets", "1.0.0", "")

@@ -40,3 +40,12 @@ func (c *Controller) Refresh(ctx context.Context, name string) (result reconcile
 	})
 	return result, err
 }
+
+// awaitsPoll reports whether what looks like drift may be a held release's new version, which a poll is about to find.
+// Flux applies a chart's crds/ as soon as its HelmRelease changes, and a repair would take them back to the former version.
+func (c *Controller) awaitsPoll(t *tracked) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	isPolling := !t.pollingSince.IsZero() || time.Now().Before(t.triggeredFor)
+	return t.member.Hold && t.member.Follow != nil && isPolling && !t.busy
+}

@@ -138,6 +138,10 @@ func (c *Controller) reconcileAndRequeue(t *tracked, hooks Hooks) {
 	if !t.Selected || t.ctx.Err() != nil {
 		return
 	}
+	if c.awaitsPoll(t) {
+		c.syncs.AddAfter(t.Name, firstBackoff)
+		return
+	}
 	began := time.Now()
 	gate, result := c.reconcile(t, func(ctx context.Context, req reconcile.Request, result reconcile.Result) reconcile.Result {
 		// Another sync's revision is as good as a new one: later waves wait until a poll has seen it.

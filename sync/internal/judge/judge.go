@@ -5,7 +5,6 @@ package judge
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -65,7 +64,8 @@ func settled(v Verdict) Await {
 // and whether the live CRD has it. A caBundle may rotate before the retry, and is left out.
 func waiver(live, next *crdspec.CRD, also ...string) (annotation string, isSet bool) {
 	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(withoutCA(next).Spec) // It was decoded from JSON.
+	spec, _ := withoutCA(next).Spec.Marshal() // This protobuf has its keys sorted, and cannot fail.
+	hash.Write(spec)
 	for _, text := range also {
 		fmt.Fprintln(hash, text)
 	}
