@@ -1,105 +1,125 @@
-// Command demo shows a Helm upgrade that fails for a missing kind, and succeeds
-// after crdsync. It runs from the repository's root, and takes the crdsync binary.
+// Command demo shows a Helm upgrade that fails for a missing kind and succeeds after crdsync, and then a harmful
+// one that the daemon refuses. It runs from the repository's root, and takes the crdsync binary.
 package main
 
 import (
-	"errors"
+	"encoding/json"
 	"fmt"
-	"io"
 	"log"
-	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
+	"testing"
 
-	"github.com/google/go-containerregistry/pkg/registry"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
-	helmregistry "helm.sh/helm/v3/pkg/registry"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crdsync/crdsync/test/controlplane"
+	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
+	"github.com/crdsync/crdsync/test/server"
 )
 
-const oldChart, newChart = "test/demo/charts/1.0.0", "test/demo/charts/2.0.0"
+const values = `admission: {enabled: true}
+config:
+  sources:
+    - {name: bakery, oci: {url: "%s"}, releaseNamespace: %s, hold: true}
+`
+
+var recipes = fixture.CRD{Kind: "Recipe", Group: "bakery.example.com"}
+
+type demo struct {
+	*harness.Env
+	registry *server.Registry
+}
 
 func main() {
-	if err := demo(os.Args[1]); err != nil {
+	binary, err := filepath.Abs(os.Args[1])
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := harness.Script(func(tb testing.TB) {
+		step("Starting a kube-apiserver, etcd and a registry")
+		d := demo{harness.Isolated(tb), server.NewRegistry(tb)}
+		d.Binary, d.Namespace = binary, "bakery"
+		d.syncFirst()
+		d.refuseHarm()
+	}); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func demo(crdsync string) (err error) {
-	step("Starting a kube-apiserver, etcd and a registry")
-	plane, err := controlplane.Start()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, plane.Stop()) }()
-	dir, err := os.MkdirTemp("", "crdsync-demo-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	charts := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	defer charts.Close()
-	repository := charts.Listener.Addr().String() + "/bakery"
-	if err := push(dir, repository); err != nil {
-		return err
-	}
-	helm := harness.Helm{Kubeconfig: plane.Kubeconfig, Namespace: "bakery", CacheDir: filepath.Join(dir, "helm")}
-
+func (d demo) syncFirst() {
 	step("helm install bakery --version 1.0.0")
-	if err := helm.Install("bakery", oldChart, nil); err != nil {
-		return err
-	}
+	d.Must(d.Helm().Install("bakery", chart("1.0.0"), nil))
 	fmt.Println("Installed, with the CRD for Oven.")
 
-	step("helm upgrade bakery --version 2.0.0")
-	refusal := helm.Upgrade("bakery", newChart, nil)
-	if refusal == nil {
-		return errors.New("the upgrade succeeded without the new CRD")
-	}
-	fmt.Println("Error:", refusal)
-
+	d.publish("2.0.0")
+	d.failToUpgrade("2.0.0", "Recipe")
 	for _, command := range []string{"plan", "sync"} {
-		args := []string{command, "oci://" + repository, "--version", "2.0.0", "--adopt"}
+		args := []string{command, d.registry.URL("bakery"), "--version", "2.0.0", "--adopt"}
 		step("crdsync " + strings.Join(args, " "))
-		cmd := exec.Command(crdsync, append(args, "--kubeconfig", plane.Kubeconfig, "--cache-dir", filepath.Join(dir, "cache"))...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		if err := cmd.Run(); err != nil {
-			return err
-		}
+		fmt.Print(d.Expect(0, args...).Stdout)
 	}
-
-	step("helm upgrade bakery --version 2.0.0")
-	if err := helm.Upgrade("bakery", newChart, nil); err != nil {
-		return err
-	}
+	d.Must(d.upgrade("2.0.0"))
 	fmt.Println("Upgraded, with the new Recipe and the Oven's new field.")
-	return nil
 }
 
-func push(dir, repository string) error {
-	chart, err := loader.Load(newChart)
-	if err != nil {
-		return err
+func (d demo) refuseHarm() {
+	step("helm install crdsync deploy/chart -n crdsync-system --create-namespace -f values.yaml")
+	given := fmt.Sprintf(values, d.registry.URL("bakery"), d.Namespace)
+	fmt.Print(given)
+	d.InstallChart(given)
+
+	step("Someone applies a Recipe with spec.glaze, and bakery 3.0.0 drops that field")
+	d.Apply("kubectl", recipes.Object("v1", "brioche", "{minutes: 25, glaze: egg}"))
+	d.publish("3.0.0")
+	d.show()
+	d.failToUpgrade("3.0.0", "DataLoss")
+	d.show()
+
+	step("They take spec.glaze out of the Recipe")
+	d.Apply("kubectl", recipes.Object("v1", "brioche", "{minutes: 25}"))
+	d.Must(d.upgrade("3.0.0"))
+	fmt.Println("Upgraded, with its CRDs first.")
+	d.show()
+}
+
+func (d demo) upgrade(version string) error {
+	step("helm upgrade bakery --version " + version)
+	return d.Helm().Upgrade("bakery", chart(version), nil)
+}
+
+func (d demo) failToUpgrade(version, reason string) {
+	err := d.upgrade(version)
+	if err == nil || !strings.Contains(err.Error(), reason) {
+		d.Fatalf("the upgrade was to fail for %s, and ended with: %v", reason, err)
 	}
-	file, err := chartutil.Save(chart, dir)
-	if err != nil {
-		return err
-	}
+	fmt.Println("Error:", err)
+}
+
+// show prints the release's last revision and the Recipe, as the server has them.
+func (d demo) show() {
+	records, err := d.Core.CoreV1().Secrets(d.Namespace).List(d.Context(), metav1.ListOptions{LabelSelector: "owner=helm"})
+	d.Must(err)
+	last := records.Items[len(records.Items)-1].Labels
+	spec, err := json.Marshal(d.Get(recipes.Resource("v1"), "brioche").Object["spec"])
+	d.Must(err)
+	fmt.Printf("Release bakery: revision %s, %s. Recipe brioche: %s\n", last["version"], last["status"], spec)
+}
+
+func (d demo) publish(version string) {
+	loaded, err := loader.Load(chart(version))
+	d.Must(err)
+	file, err := chartutil.Save(loaded, d.Dir)
+	d.Must(err)
 	packaged, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	client, err := helmregistry.NewClient(helmregistry.ClientOptPlainHTTP(), helmregistry.ClientOptCredentialsFile(filepath.Join(dir, "logins.json")))
-	if err != nil {
-		return err
-	}
-	_, err = client.Push(packaged, repository+":"+chart.Metadata.Version)
-	return err
+	d.Must(err)
+	d.registry.PushChart("bakery", version, packaged)
+}
+
+func chart(version string) string {
+	return "test/demo/charts/" + version
 }
 
 func step(title string) {

@@ -18,3 +18,4 @@ spec:
               type: object
               properties:
                 minutes: {type: integer}
+                glaze: {type: string}

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: bakery
+version: 3.0.0
