@@ -19,7 +19,7 @@ go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 4 -timeout 60m
 with-binary = CRDSYNC_BINARY=$${CRDSYNC_BINARY:-$(CURDIR)/bin/crdsync}
 with-race-binary = CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race
 
-.PHONY: build build-race unit test race race-daemon faults oracle window flux fuzz bench demo lint api tools cosign schema
+.PHONY: build build-race unit test race race-daemon faults oracle window flux fleet fuzz bench demo lint api tools cosign schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
@@ -60,6 +60,9 @@ flux: build ## Run the tests with Flux's real kustomize-controller, which is bui
 	KUSTOMIZE_CONTROLLER=$$(test/tools/kustomize-controller.sh $(TOOLS)) && export KUSTOMIZE_CONTROLLER && \
 		$(with-control-plane) $(with-binary) $(go-test) -tags flux -v -run '$(RUN)' ./test/flux
 
+fleet: build tools ## Hold real charts under Helm 3 and Helm 4, and send every upgrade of the corpus through admission
+	$(with-control-plane) $(with-binary) $(go-test) -tags fleet -v -run '$(RUN)' ./test/fleet
+
 FUZZTIME ?= 3m
 fuzz: ## Run each fuzz target for FUZZTIME
 	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
@@ -68,13 +71,13 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: ## Measure against fluxcd/pkg/ssa and the last release, on a real API server
 	$(with-control-plane) go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 120m -v ./test/bench
 
-demo: build ## Show a Helm upgrade that fails, and succeeds after crdsync
+demo: build ## Show a Helm upgrade that succeeds only after crdsync, and a harmful one that is refused
 	@$(with-control-plane) go run ./test/demo bin/crdsync
 
 lint: ## Run go vet and golangci-lint, on tests too
 	test/tools/install.sh $(TOOLS) golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
-	go vet -tags tools,flux ./...
-	$(TOOLS)/bin/golangci-lint run --build-tags tools,flux ./...
+	go vet -tags tools,flux,fleet ./...
+	$(TOOLS)/bin/golangci-lint run --build-tags tools,flux,fleet ./...
 
 APIDIFF = v0.0.0-20260410095643-746e56fc9e2f
 api: ## Compare the exported Go API with the last release's

@@ -15,6 +15,8 @@ import (
 // Helm does what the helm command does, through its SDK.
 type Helm struct {
 	Kubeconfig, Namespace, CacheDir string
+	// AdjustUpgrade, if set, gives each upgrade more options.
+	AdjustUpgrade func(*action.Upgrade)
 }
 
 func init() {
@@ -71,6 +73,9 @@ func (h Helm) Upgrade(release, path string, values map[string]any) error {
 	upgrade := action.NewUpgrade(configuration)
 	upgrade.Namespace, upgrade.ResetValues = h.Namespace, true
 	upgrade.DisableHooks, upgrade.DisableOpenAPIValidation = true, true
+	if h.AdjustUpgrade != nil {
+		h.AdjustUpgrade(upgrade)
+	}
 	_, err = upgrade.Run(release, chart, values)
 	return err
 }

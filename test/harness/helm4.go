@@ -36,7 +36,7 @@ func (h Helm) Rollback(release string, revision int) error {
 // Helm4 runs the program that "make tools" installs. It applies server-side, and does not force.
 type Helm4 struct {
 	Kubeconfig, Namespace, CacheDir string
-	// Flags are added to each install and upgrade.
+	// Flags are added to each install and upgrade, and --force-conflicts also to a rollback.
 	Flags []string
 }
 
@@ -58,7 +58,8 @@ func (h Helm4) Upgrade(release, path string, values map[string]any) error {
 
 // Rollback implements Releaser.
 func (h Helm4) Rollback(release string, revision int) error {
-	return h.run(nil, "rollback", release, strconv.Itoa(revision), "--no-hooks")
+	return h.run(nil, "rollback", release, strconv.Itoa(revision), "--no-hooks",
+		"--force-conflicts="+strconv.FormatBool(slices.Contains(h.Flags, "--force-conflicts")))
 }
 
 // Uninstall implements Releaser.
