@@ -47,18 +47,23 @@ func (c *contender) measure(b *testing.B, turn int) {
 	})
 }
 
-func BenchmarkPlatform(b *testing.B) {
+// buildBaseline returns what measures Flux's apply of a file.
+func buildBaseline(b *testing.B) func(bn *bench, file string) cost {
 	program := filepath.Join(b.TempDir(), "baseline")
 	if output, err := exec.Command("go", "build", "-o", program, "./baseline").CombinedOutput(); err != nil {
 		b.Fatalf("building the baseline: %v\n%s", err, output)
 	}
-	ours := &contender{name: "crdsync", apply: func(bn *bench, file string) cost { return bn.crdsync(0, "sync", file) }}
-	before := &contender{name: "release", apply: func(bn *bench, file string) cost { return bn.release(0, "sync", file) }}
-	theirs := &contender{name: "baseline", apply: func(bn *bench, file string) cost {
+	return func(bn *bench, file string) cost {
 		cmd := exec.Command(program, file)
 		cmd.Env = []string{"KUBECONFIG=" + bn.Kubeconfig}
 		return bn.measure(cmd, 0)
-	}}
+	}
+}
+
+func BenchmarkPlatform(b *testing.B) {
+	ours := &contender{name: "crdsync", apply: func(bn *bench, file string) cost { return bn.crdsync(0, "sync", file) }}
+	before := &contender{name: "release", apply: func(bn *bench, file string) cost { return bn.release(0, "sync", file) }}
+	theirs := &contender{name: "baseline", apply: buildBaseline(b)}
 	for turn := range turns {
 		ours.measure(b, turn)
 		before.measure(b, turn)

@@ -17,13 +17,23 @@ var platformCharts = [][2]string{
 	{"kyverno", "3.9.0"}, {"keda", "2.20.2"}, {"traefik", "41.0.0"}, {"gateway-api-standard", "v1.6.1"},
 }
 
+// earlierPlatformCharts are the corpus's last versions before those, but for Traefik's, which has a copy of the Gateway API.
+var earlierPlatformCharts = [][2]string{
+	{"kube-prometheus-stack", "77.0.0"}, {"cert-manager", "v1.18.2"}, {"argo-cd", "8.1.0"}, {"external-secrets", "0.17.0"},
+	{"kyverno", "3.5.0"}, {"keda", "2.2.1"}, {"traefik", "28.0.0"}, {"gateway-api-standard", "v1.2.0"},
+}
+
 // platformSet returns the CRDs of an ordinary platform as one manifest: 107 of them, 17 MB.
 func platformSet(bn *bench) string {
 	if !corpus.Available() {
 		return fixture.YAML(generated(107, 10, 90_000)...)
 	}
+	return renderAll(bn, platformCharts)
+}
+
+func renderAll(bn *bench, charts [][2]string) string {
 	var manifest strings.Builder
-	for _, chart := range platformCharts {
+	for _, chart := range charts {
 		entry := corpus.Get(bn, chart[0], chart[1])
 		values, err := json.Marshal(entry.Values)
 		bn.Must(err)
