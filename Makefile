@@ -93,3 +93,4 @@ cosign: ## Install cosign 2 and 3, to make source/testdata/signatures again
 
 schema: ## Write the config's JSON Schema from its types
 	go run ./cmd/crdsync schema > docs/config.schema.json
+	cp docs/config.schema.json deploy/chart/config.schema.json

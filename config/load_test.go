@@ -167,8 +167,10 @@ func TestJSONSchema(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if published, _ := os.ReadFile("../docs/config.schema.json"); !bytes.Equal(published, generated) {
-		t.Fatal(`docs/config.schema.json is out of date; run "make schema"`)
+	for _, file := range []string{"docs/config.schema.json", "deploy/chart/config.schema.json"} {
+		if published, _ := os.ReadFile("../" + file); !bytes.Equal(published, generated) {
+			t.Fatalf(`%s is out of date; run "make schema"`, file)
+		}
 	}
 	compiled, err := jsonschema.NewCompiler().Compile("../docs/config.schema.json")
 	if err != nil {

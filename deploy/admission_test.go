@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/test/manifest"
 )
 
@@ -63,6 +64,30 @@ func TestAdmissionRendersTheSameEachTime(t *testing.T) {
 	const values = "{admission: {enabled: true}, config: {sources: [{name: a, hold: true}]}}"
 	if diff := cmp.Diff(manifest.Render(t, "ops", values), manifest.Render(t, "ops", values)); diff != "" {
 		t.Errorf("Argo CD would never be in sync:\n%s", diff)
+	}
+}
+
+func TestWithAdmissionTheChartRefusesTheKeysThatTheDaemonWould(t *testing.T) {
+	const source = "name: a, local: {path: a}"
+	for text, want := range map[string]string{
+		"{Admission: {Mode: WARN, exclude: a.b}, DEFAULTS: {Hold: yes}, sources: []}":      "",
+		"sources: [{" + source + ", values: {any: {key: 1}}, adopt: [a], auth: null}]":     "",
+		"sources: [{" + source + ", allow: ['DataLoss:a.b', {code: dataloss, crd: a.b}]}]": "",
+		"sources: [&a {" + source + "}, {<<: *a, name: b}]":                                "",
+		"sources: [{" + source + ", adpot: true}]":                                         `config.sources[0]: unknown key "adpot"`,
+		"sources: [{" + source + "}, {name: b, follow: {helmRelease: a/b, selectr: a}}]":   `config.sources[1].follow: unknown key "selectr"`,
+		"sources: [{" + source + ", allow: [{code: DataLos, crd: a.b}]}]":                  `"DataLos" is not one of`,
+		"sources:\n- name: a\n  local: {path: a}\n  auth: {'password:hunter2': null}":      `unknown key "password"; the`,
+		"{admission: {mode: warning}, sources: []}":                                        `"warning" is not one of deny, warn`,
+		"{admission: {enabled: true}, sources: []}":                                        `unknown key "enabled"`,
+	} {
+		_, err := manifest.TryRender(t, "ops", fmt.Sprintf("{admission: {enabled: true}, config: %q}", text))
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("with %s, want an error with %q, got %v", text, want, err)
+		}
+		if _, daemons := config.Parse([]byte(text), "crdsync.yaml"); (daemons == nil) != (err == nil) {
+			t.Errorf("with %s, the chart says %v, and the daemon %v", text, err, daemons)
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 func newStatusCommand(g *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show each source's state, from the inventory",
+		Short: "Show each source's state, and whether admission answers",
 		Example: `  crdsync status
   crdsync status --inventory-namespace platform -o json`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -47,9 +47,12 @@ func newStatusCommand(g *globalFlags) *cobra.Command {
 		return printReport(cmd, output, result, func(p *printer.Printer, r report.Report) {
 			if len(r.Sources) == 0 {
 				cmd.PrintErrf("No source has an inventory in the namespace %s.\n", g.namespace())
-				return
+			} else {
+				p.Status(r)
 			}
-			p.Status(r)
+			if admission := describeAdmission(cmd.Context(), g); admission != "" {
+				cmd.PrintErrln(admission)
+			}
 		})
 	}
 	return cmd

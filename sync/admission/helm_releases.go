@@ -107,7 +107,7 @@ func (w *webhooks) holdHelmRelease(ctx context.Context, pending *pendingRecord, 
 		about := outcomeOf(await(ctx))
 		o.warnings = append(o.warnings, about.warnings...)
 		if about.refuses() {
-			o.verdict, o.message = about.verdict, fmt.Sprintf("crdsync holds %s, since it would write a CRD of its own.", subject)
+			o.verdict, o.message = about.verdict, fmt.Sprintf("crdsync holds %s, since a CRD among its templates has not passed the check.", subject)
 			if about.verdict == Refused {
 				o.message += " Trying again will not do until this is resolved."
 			}

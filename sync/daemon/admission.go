@@ -12,8 +12,8 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/probe"
 	"github.com/crdsync/crdsync/sync/admission"
-	"github.com/crdsync/crdsync/sync/daemon/internal/probe"
 	"github.com/crdsync/crdsync/sync/internal/controller"
 	"github.com/crdsync/crdsync/sync/internal/hold"
 )
@@ -43,7 +43,7 @@ func (d *daemon) admission(ctx context.Context) (http.Handler, *tls.Config, erro
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
-	mux.HandleFunc("POST /reachable", probe.Serve)
+	mux.HandleFunc("POST /reachable", probe.Handler(d.registration.gaps))
 	// Without HTTP/2, a review that waits for its turn holds up no other on the same connection.
 	return mux, &tls.Config{GetCertificate: certificate.current, NextProtos: []string{"http/1.1"}}, nil
 }
@@ -72,7 +72,7 @@ func (t *term) answer(ctx context.Context, source string) (hold.Answer, error) {
 	return hold.AnswerOf(result), nil
 }
 
-// announceReview counts a review. It logs all but a plain admission, and records a refusal as an Event.
+// announceReview counts a review. It logs all but a plain admission, and records those as Events.
 func (d *daemon) announceReview(r admission.Result) {
 	d.metrics.observeReview(r)
 	log := d.Log.With(zap.String("webhook", r.Webhook), zap.String("verdict", string(r.Verdict)), zap.String("subject", r.Subject),
@@ -82,10 +82,13 @@ func (d *daemon) announceReview(r admission.Result) {
 		return
 	}
 	log.Warn("reviewed", zap.String("message", r.Message))
-	if r.DryRun || r.Verdict == admission.Unchecked {
+	reason := "Refused"
+	switch {
+	case r.DryRun:
 		return
-	}
-	if r.Verdict == admission.Warned {
+	case r.Verdict == admission.Unchecked:
+		reason = "Unchecked"
+	case r.Verdict == admission.Warned:
 		r.Message = "Admitted only because admission.mode is warn: " + r.Message
 	}
 	switch {
@@ -94,6 +97,6 @@ func (d *daemon) announceReview(r admission.Result) {
 	case r.Webhook == "crds":
 		// crdsync may record Events only in its own namespace.
 		about := corev1.ObjectReference{APIVersion: crdspec.Resource.GroupVersion().String(), Kind: "CustomResourceDefinition", Namespace: d.namespace, Name: r.Subject}
-		d.event(about, corev1.EventTypeWarning, "Refused", r.Message)
+		d.event(about, corev1.EventTypeWarning, reason, r.Message)
 	}
 }

@@ -89,9 +89,13 @@ func (d *daemon) announceProgress(status controller.Status, step progress.Step) 
 // announceBrokenConfig leaves the Event to the leader, so that there is one.
 func (d *daemon) announceBrokenConfig(err error) {
 	if d.term.Load() != nil {
-		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: d.namespace, Namespace: d.namespace}
-		d.event(about, corev1.EventTypeWarning, "ConfigBroken", "The last good config stays in force: "+err.Error())
+		d.event(d.namespaceReference(), corev1.EventTypeWarning, "ConfigBroken", "The last good config stays in force: "+err.Error())
 	}
+}
+
+// namespaceReference is for an Event that concerns no single source.
+func (d *daemon) namespaceReference() corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: d.namespace, Namespace: d.namespace}
 }
 
 // The events API refuses a longer note.

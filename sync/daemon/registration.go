@@ -14,12 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/crdsync/crdsync/internal/probe"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/daemon/internal/certificate"
-	"github.com/crdsync/crdsync/sync/daemon/internal/probe"
 )
 
 const (
@@ -32,8 +33,9 @@ const (
 
 // registration keeps the API server able to call the admission webhooks, and says when it cannot. Every replica runs it.
 type registration struct {
-	daemon *daemon
-	client *admissionclient.AdmissionregistrationV1Client
+	daemon        *daemon
+	client        *admissionclient.AdmissionregistrationV1Client
+	authorization *authorizationclient.AuthorizationV1Client
 	// keeper is nil if the certificate is the user's own.
 	keeper         *certificate.Keeper
 	hasCertificate atomic.Bool
@@ -46,6 +48,11 @@ type registration struct {
 	// unselected has the held releases that have been warned of.
 	unselected      sets.Set[source.HelmRelease]
 	unselectedCount prometheus.Gauge
+
+	// unreadable has the API groups whose objects may not be listed, and announced those that have been warned of.
+	unreadable      atomic.Pointer[sets.Set[string]]
+	announced       sets.Set[string]
+	unreadableCount prometheus.Gauge
 }
 
 func newRegistration(d *daemon) (*registration, error) {
@@ -59,13 +66,19 @@ func newRegistration(d *daemon) (*registration, error) {
 	r.unselectedCount = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "crdsync_admission_unselected_releases", Help: "The held HelmReleases whose records the webhook configuration does not select.",
 	})
+	r.unreadableCount = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "crdsync_admission_unreadable_groups", Help: "The API groups with a CRD whose objects admission may not list.",
+	})
+	if r.authorization, err = authorizationclient.NewForConfig(d.restConfig); err != nil {
+		return nil, err
+	}
 	if d.AdmissionSecret.Name != "" {
 		r.keeper = &certificate.Keeper{
 			Secrets: d.core, Secret: d.AdmissionSecret, Configurations: client.ValidatingWebhookConfigurations(), Configuration: d.AdmissionConfiguration,
 			Dir: d.AdmissionCerts, Log: d.Log,
 		}
 	}
-	d.metrics.registry.MustRegister(r.reachable, r.unselectedCount, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	d.metrics.registry.MustRegister(r.reachable, r.unselectedCount, r.unreadableCount, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "crdsync_admission_certificate_expiry_timestamp_seconds", Help: "When the certificate that this replica serves expires, or 0 without one.",
 	}, r.expiry))
 	return r, nil
@@ -94,6 +107,7 @@ func (r *registration) run(ctx context.Context) {
 		wasFailing := r.failures > 0
 		r.keepCertificate(ctx)
 		r.warnOfUnselected(ctx)
+		r.warnOfUnreadable(ctx)
 		if r.probe(ctx); wasFailing != (r.failures > 0) {
 			pause = shortestPause
 		}
@@ -141,12 +155,12 @@ func (r *registration) probe(ctx context.Context) {
 	d := r.daemon
 	round, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	err := probe.Send(round, d.core.RESTClient(), d.namespace)
+	_, err := probe.Send(round, d.core.RESTClient(), d.namespace)
 	if ctx.Err() != nil {
 		return
 	}
 	r.reachable.Set(oneIf(err == nil))
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: d.namespace, Namespace: d.namespace}
+	about := d.namespaceReference()
 	if err != nil {
 		if r.failures++; r.failures == r.tries {
 			d.Log.Error("the API server cannot reach admission", zap.Error(err))

@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
 )
@@ -18,6 +20,7 @@ func init() {
 		guardCases[name+" loses no object, and the docs' steps recover its release"] = guardedCase{test: func(g guarded) { surviveHelm(g, helm(g.Env)) }}
 	}
 	guardCases["kubectl is refused, and the commands in the refusals work"] = guardedCase{test: surviveKubectl}
+	guardCases["the docs' steps finish a refused uninstall, and keep the CRDs"] = guardedCase{test: finishUninstall}
 	addHelmHoldCases("Helm 4", func(e *harness.Env) harness.Releaser { return e.Helm4() })
 }
 
@@ -49,14 +52,25 @@ func surviveKubectl(g guarded) {
 	g.Create("shop", gadget.Object("v1", "one", "{size: big}"))
 	wantAdmitted(g.Env, gadget.With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Storage: true}))
 	trim := "kubectl patch crd " + gadget.Name() + ` --subresource status --type merge -p '{"status":{"storedVersions":["v2"]}}'`
-	rewrite := regexp.MustCompile(`Write each of them first: (.*=\d+) `).FindStringSubmatch(wantRefusal(g, shell(g.Env, trim), "NeedsMigration"))
+	rewrite := regexp.MustCompile(`Write each of them first, with "(.*?)"`).FindStringSubmatch(wantRefusal(g, shell(g.Env, trim), "NeedsMigration"))
 	g.Must(shell(g.Env, rewrite[1]+" && "+trim))
 }
 
+func finishUninstall(g guarded) {
+	helm, widget := g.Helm4(), g.Widget().WithFields("size", "colour")
+	g.Must(helm.Install("widgets", g.pack("1.0.0", inTemplates, widget), ownValues))
+	g.awaitField("colour")
+	paint(g.Env)
+	if helm.Uninstall("widgets") == nil {
+		g.Fatal("it went through")
+	}
+	runFromDocs(g.Env, "install.md", "Finishing a refused uninstall", "keda-system", g.Namespace, "keda", "widgets")
+	wantPainted(g.Env)
+	wantEqual(g, "the release that claims the CRD", marks.HelmRelease(g.CRD(widget.Name())), "")
+	wantText(g, fmt.Sprint(shell(g.Env, "helm status widgets -n "+g.Namespace)), "not found")
+}
+
 func surviveHelm(g guarded, helm harness.Releaser) {
-	_, script, _ := strings.Cut(readFromRepository(g.Env, "docs/admission.md"), "```bash\n")
-	script, _, _ = strings.Cut(script, "```")
-	script = strings.NewReplacer("-n keda", "-n "+g.Namespace, "keda", "widgets").Replace(script)
 	widget := g.Widget()
 	g.Must(helm.Install("widgets", g.pack("1.0.0", inTemplates, widget.WithFields("size")), ownValues))
 	g.Must(helm.Upgrade("widgets", g.pack("2.0.0", inTemplates, widget.WithFields("size", "colour")), ownValues))
@@ -73,7 +87,7 @@ func surviveHelm(g guarded, helm harness.Releaser) {
 			g.Fatal("it went through")
 		}
 		wantPainted(g.Env)
-		g.Must(shell(g.Env, script))
+		runFromDocs(g.Env, "admission.md", "Recovering a half-applied release", "-n keda", "-n "+g.Namespace, "keda", "widgets")
 		g.wantRunning("2.0.0")
 	}
 

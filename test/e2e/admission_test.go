@@ -29,6 +29,13 @@ type guarded struct {
 	chart *harness.Chart
 }
 
+// daemons returns the Env of the chart's namespace, for this case.
+func (g guarded) daemons() *harness.Env {
+	own := *g.chart.Env
+	own.TB = g.TB
+	return &own
+}
+
 type guardedCase struct {
 	// source, if set, returns the case's entry in the config.
 	source func(guarded) string
@@ -264,6 +271,7 @@ var guardCases = map[string]guardedCase{
 	"a kind that it may not list passes with a warning": {unreadable: true, test: func(g guarded) {
 		wantAdmitted(g.Env, paintedWidget(g.Env).WithFields("size"), "Unverifiable", "may not list")
 		wantEqual(g, "the unchecked reviews", g.chart.Pod.Metric(`crdsync_admission_reviews_total{verdict="unchecked",webhook="crds"}`), 1)
+		awaitEvent(g.daemons(), "Unchecked", g.Group)
 	}},
 	"an excluded CRD passes": {test: func(g guarded) {
 		excluded := g.Kind("Excluded").WithFields("colour")
@@ -275,17 +283,6 @@ var guardCases = map[string]guardedCase{
 		widget := paintedWidget(g.Env)
 		synced := g.Source(done, "sync", ship(g.Env, widget.WithFields("size")), "--adopt", "--allow", "DataLoss:*")
 		wantEqual(g, "the state", synced.State, report.Ready)
-	}},
-	"a change that can hurt no object makes no request": {test: func(g guarded) {
-		widget := paintedWidget(g.Env)
-		for _, request := range g.chart.Audit(func() {
-			g.PatchCRD("someone", widget.Name(), "metadata: {labels: {team: shop}}")
-			wantAdmitted(g.Env, widget.WithFields("size", "colour", "unused", "added"))
-		}) {
-			if strings.Contains(request.URI, g.Group) {
-				g.Errorf("the daemon sent %s", request)
-			}
-		}
 	}},
 }
 
@@ -312,9 +309,21 @@ func TestAdmissionWithNoSource(t *testing.T) {
 		t.Error("the log has an object's value")
 	}
 
-	t.Log("the mode warn admits what it would refuse")
 	widget := paintedWidget(e)
 	chart.Upgrade("{admission: {enabled: true}, config: {admission: {mode: Warn}}, rbac: {groups: [" + e.Group + "]}}")
+
+	// This runs alone, since the check of a version that goes lists every kind.
+	t.Log("a change that can hurt no object makes no request")
+	for _, request := range chart.Audit(func() {
+		e.PatchCRD("someone", widget.Name(), "metadata: {labels: {team: shop}}")
+		wantAdmitted(e, widget.WithFields("size", "colour", "unused", "added"))
+	}) {
+		if strings.Contains(request.URI, e.Group) {
+			t.Errorf("the daemon sent %s", request)
+		}
+	}
+
+	t.Log("the mode warn admits what it would refuse")
 	wantAdmitted(e, widget.WithFields("size"), "admission.mode is warn", "DataLoss")
 	wantEqual(t, "the warned reviews", chart.Pod.Metric(`crdsync_admission_reviews_total{verdict="warned",webhook="crds"}`), 1)
 }

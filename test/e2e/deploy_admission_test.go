@@ -49,6 +49,22 @@ func chartWithTheDaemonUp(e *harness.Env) {
 	leader := chart.Pod
 	e.Eventually("the first Pod leads", func() bool { return leader.Metric("crdsync_leader") == 1 })
 
+	wantStatus := func(text string) {
+		wantText(e, e.Expect(done, "status", "--inventory-namespace", chart.Namespace).Stderr, text)
+	}
+	// A change to the configuration saves the wait for the daemon's next round.
+	hurry := func(label string) {
+		e.Patch("admin", admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), "", "crdsync", "metadata: {labels: {"+label+": b}}")
+	}
+	wantStatus("Admission answers.\n")
+
+	// It tells of a group that came after the chart, until the next upgrade grants it.
+	late := fixture.CRD{Kind: "Latecomer", Group: "late." + e.Group}
+	e.Create("helm", fixture.YAML(late))
+	hurry("late")
+	awaitEvent(chart.Env, "Unreadable", late.Group)
+	wantStatus("Changes to the CRDs of " + late.Group + " go through unchecked")
+
 	// Without its Secret a new Pod is not ready, and the old one still answers. An upgrade brings the Secret back.
 	e.Must(e.Core.CoreV1().Secrets(chart.Namespace).Delete(e.Context(), "crdsync-admission", metav1.DeleteOptions{}))
 	standby := chart.StartUnreadyPod()
@@ -60,15 +76,17 @@ func chartWithTheDaemonUp(e *harness.Env) {
 		strings.Replace(fixture.YAML(gadget), "spec:", "stray: true\nspec:", 1)))
 	wantProtected()
 	wantMonitoringToMatch(e, leader.Daemon)
+	e.Eventually("every group is readable", func() bool { return leader.Metric("crdsync_admission_unreadable_groups") == 0 })
 	e.Eventually("the new Pod is ready", standby.IsReady)
 	chart.RouteTo(standby)
 	wantProtected()
 
-	// The leader finds out that the Service leads nowhere. A change to the configuration saves the wait for its next probe.
+	// The leader finds out that the Service leads nowhere.
 	wantEqual(e, "exit status", standby.Stop(), done)
-	e.Patch("admin", admissionv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations"), "", "crdsync", "metadata: {labels: {a: b}}")
+	hurry("nowhere")
 	awaitEvent(chart.Env, "Unreachable", "failed calling webhook")
 	wantEqual(e, "reachable", leader.Metric("crdsync_admission_reachable"), 0)
+	wantStatus("Admission does not answer")
 	chart.RouteTo(leader)
 	awaitEvent(chart.Env, "Reachable", "again")
 	wantEqual(e, "reachable", leader.Metric("crdsync_admission_reachable"), 1)
@@ -92,4 +110,5 @@ func chartWithTheDaemonUp(e *harness.Env) {
 	chart.Uninstall()
 	e.DeleteCRD(widget.Name())
 	e.DeleteCRD(gadget.Name())
+	e.DeleteCRD(late.Name())
 }

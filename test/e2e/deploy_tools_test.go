@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -19,20 +17,16 @@ func init() {
 	chartWithTools = followTheInstallGuide
 }
 
-// runFromInstallGuide runs the first block of commands under a heading, as it is written.
-func runFromInstallGuide(e *harness.Env, heading string) {
+// runFromDocs runs the first block of commands under a heading, with pairs of the example's names and the test's.
+func runFromDocs(e *harness.Env, page, heading string, names ...string) {
 	e.Helper()
-	_, section, found := strings.Cut(readFromRepository(e, "docs/install.md"), "# "+heading+"\n")
+	_, section, found := strings.Cut(readFromRepository(e, "docs/"+page), "# "+heading+"\n")
 	if !found {
-		e.Fatalf("docs/install.md has no heading %q", heading)
+		e.Fatalf("docs/%s has no heading %q", page, heading)
 	}
 	_, script, _ := strings.Cut(section, "```sh\n")
 	script, _, _ = strings.Cut(script, "```")
-	shell := exec.CommandContext(e.Context(), "sh", "-ec", script)
-	shell.Dir, shell.Env = e.Dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + e.Dir, "KUBECONFIG=" + e.Kubeconfig}
-	if output, err := shell.CombinedOutput(); err != nil {
-		e.Fatalf("%s%v:\n%s", script, err, output)
-	}
+	e.Must(shell(e, "set -e\n"+strings.NewReplacer(names...).Replace(script)))
 }
 
 func followTheInstallGuide(e *harness.Env) {
@@ -67,13 +61,13 @@ func followTheInstallGuide(e *harness.Env) {
 	}
 
 	wantEqual(e, "the held release waits", recordWaits(e, "default/shop", "pending-upgrade"), true)
-	runFromInstallGuide(e, "Switching admission off in an emergency")
+	runFromDocs(e, "install.md", "Switching admission off in an emergency")
 	e.AwaitWebhooks()
 	wantEqual(e, "the held release waits after the command", recordWaits(e, "default/shop", "pending-upgrade"), false)
 
 	// A Pod starts without the configuration, and an upgrade switches admission back on, here with a new key.
 	chart.StartPod().Stop()
-	runFromInstallGuide(e, "The certificate")
+	runFromDocs(e, "install.md", "The certificate")
 	chart.Upgrade(values)
 	chart.Restart()
 	if second, caBundle := certificate(); second == first || caBundle != second {

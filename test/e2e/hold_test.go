@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/fixture"
@@ -59,9 +60,7 @@ func (n *neighbourhood) awaitField(field string) {
 }
 
 func (g guarded) inventory(source string) *inventory.Inventory {
-	own := *g.chart.Env
-	own.TB = g.TB
-	return own.Inventory(source)
+	return g.daemons().Inventory(source)
 }
 
 // wantCodes waits until a source is Ready with just these findings.
@@ -204,6 +203,18 @@ var holdCases = map[string]guardedCase{
 		g.charts.Put("index.yaml", []byte("broken: ["))
 		wantRefusal(g, g.Helm().Upgrade("widgets", unpublished, ownValues), "Failed", "the installed version is 1.0.0")
 		g.Must(g.Helm().Upgrade("widgets", installed, ownValues))
+	}},
+	"an uninstall takes no objects of a kind that crdsync may not list": {source: newest(""), unreadable: true, test: func(g guarded) {
+		g.install(g.Helm(), g.pack("1.0.0", inTemplates, g.Widget().WithFields("size", "colour")))
+		paint(g.Env)
+		if g.Helm().Uninstall("widgets") == nil {
+			g.Error("it went through")
+		}
+		crds := g.Dynamic.Resource(crdspec.Resource)
+		refusal := wantRefusal(g, crds.Delete(g.Context(), g.Widget().Name(), metav1.DeleteOptions{}), "Unverifiable", "rbac.groups")
+		wantPainted(g.Env)
+		waive(g.Env, refusal)
+		g.Must(crds.Delete(g.Context(), g.Widget().Name(), metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 	}},
 	"values that change a CRD are checked": {source: newest(""), test: func(g guarded) {
 		chart, lean := g.pack("1.0.0", inTemplates, g.Widget().WithFields("optional")), map[string]any{"lean": true}
@@ -351,6 +362,15 @@ func holdAStrayRecord(n *neighbourhood, chart *harness.Chart, leader *harness.Po
 	chart.Upgrade(values)
 	n.Eventually("the warning ends", func() bool { return leader.Metric("crdsync_admission_unselected_releases") == 0 })
 	wantRefusal(n, n.Helm().Install("widgets", n.pack("2.0.0", inCRDs, n.Widget()), ownValues), "the HelmRelease "+n.Namespace+"/operator has that version")
+}
+
+func TestASourceThatHoldsAnotherReleaseNamesTheRightOne(t *testing.T) {
+	n := newNeighbourhood(harness.New(t))
+	chart := n.pack("1.0.0", inTemplates, n.Widget())
+	n.Must(n.Helm().Install("shop", chart, ownValues))
+	finding(n.Env, n.Source(done, "sync", chart, "--adopt", "--hold"), report.HelmStillOwns,
+		"holds the release default/widgets", "releaseNamespace: "+n.Namespace+" and releaseName: shop")
+	wantEqual(n, "the findings", len(n.Source(done, "sync", chart, "--adopt", "--hold", "-n", n.Namespace, "--release-name", "shop").Findings), 0)
 }
 
 // A standby answers every request, so that each hold also shows the leader doing its part.

@@ -71,6 +71,13 @@ groups:
         annotations:
           summary: crdsync admitted a change to a CRD whose objects it may not list.
           description: Upgrade the chart so that it finds the new API groups, or add them to rbac.readOnlyGroups.
+      - alert: CrdsyncGroupUnreadable
+        expr: max by (namespace) (crdsync_admission_unreadable_groups) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster has CRDs whose objects crdsync may not list, so changes to them would go unchecked.
+          description: The Event Unreadable and "crdsync status" name their API groups, and say how to grant them.
       - alert: CrdsyncReleaseNotHeld
         expr: max by (namespace) (crdsync_admission_unselected_releases) > 0
         for: 15m

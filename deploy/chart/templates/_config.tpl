@@ -61,3 +61,24 @@
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Fails on a key or a choice in .value that .schema lacks, in any letter case. .path is where the value is. */}}
+{{- define "crdsync.refuseUnknown" -}}
+{{- $schema := .schema.anyOf | default (list .schema) | last }}
+{{- if and $schema.properties (kindIs "map" .value) }}
+  {{- $properties := include "crdsync.lowerKeys" $schema.properties | fromJson }}
+  {{- range $key, $value := .value }}
+    {{- if not (hasKey $properties (lower $key)) }}
+      {{- /* Without a space after its colon, a key runs on into its value, which may be a secret. */}}
+      {{- fail (printf "%s: unknown key %q; the valid keys are %s" $.path (splitList ":" $key | first) (keys $schema.properties | sortAlpha | join ", ")) }}
+    {{- end }}
+    {{- include "crdsync.refuseUnknown" (dict "value" $value "schema" (get $properties (lower $key)) "path" (printf "%s.%s" $.path $key)) }}
+  {{- end }}
+{{- else if and $schema.items (kindIs "slice" .value) }}
+  {{- range $index, $item := .value }}
+    {{- include "crdsync.refuseUnknown" (dict "value" $item "schema" $schema.items "path" (printf "%s[%d]" $.path $index)) }}
+  {{- end }}
+{{- else if and $schema.enum .value (not (has (toString .value | lower) (join " " $schema.enum | lower | splitList " "))) }}
+  {{- fail (printf "%s: %q is not one of %s" .path (toString .value) (join ", " $schema.enum)) }}
+{{- end }}
+{{- end }}

@@ -13,7 +13,13 @@ clientConfig:
   {{- end }}
 {{- end }}
 
+{{- range $key, $_ := pick .Values.admission "mode" "exclude" }}
+  {{- fail (printf "admission.%s is a key of the config; move it to config.admission.%[1]s" $key) }}
+{{- end }}
+
 {{- if .Values.admission.enabled }}
+{{- /* A daemon that cannot read its config does not start, and every held release would wait for it. */}}
+{{- include "crdsync.refuseUnknown" (dict "value" (include "crdsync.parsedConfig" . | fromJson) "schema" (.Files.Get "config.schema.json" | fromJson) "path" "config") }}
 {{- $certificate := .Values.admission.certificate }}
 {{- if and $certificate.caBundle (not $certificate.secret) }}
   {{- fail "admission.certificate.caBundle is for a certificate of your own; name its Secret in admission.certificate.secret, or remove the caBundle" }}
@@ -50,7 +56,7 @@ webhooks:
           oldObject.status.storedVersions.exists(v, !(v in object.status.storedVersions))
       {{- with $settings.exclude }}
       {{- $patterns := list }}
-      {{- range . }}{{ $patterns = append $patterns (include "crdsync.globPattern" (toString . | lower)) }}{{ end }}
+      {{- range ternary . (list .) (kindIs "slice" .) }}{{ $patterns = append $patterns (include "crdsync.globPattern" (toString . | lower)) }}{{ end }}
       - name: not-excluded
         expression: {{ printf "!%s" (include "crdsync.celMatches" (dict "text" "oldObject.metadata.name" "patterns" $patterns)) | toRawJson }}
       {{- end }}

@@ -68,8 +68,8 @@ func Explain(err error, verb string, resource schema.GroupResource) string {
 	var status *apierrors.StatusError
 	switch {
 	case IsUnauthorized(err):
-		return fmt.Sprintf("crdsync may not %s them; add the rule {apiGroups: [%q], resources: [%q], verbs: [%q]} to its ClusterRole",
-			verb, resource.Group, resource.Resource, verb)
+		return fmt.Sprintf("crdsync may not %s them; add the rule {apiGroups: [%q], resources: [%q], verbs: [%[1]q]} to its ClusterRole, "+
+			"or %[2]s to its chart's rbac.groups", verb, resource.Group, resource.Resource)
 	case IsConversionFailure(err):
 		return conversionFailure(err)
 	case Admitter(err) != "":

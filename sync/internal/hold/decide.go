@@ -146,7 +146,7 @@ func (h hearing) remedy() string {
 	case cluster.IsUnauthorized(h.Err):
 		return "crdsync has that right"
 	case state == report.Blocked && !isBehind:
-		return "that is resolved"
+		return "that is resolved, in the cluster or in crdsync's config"
 	case h.Answer == nil, h.now.Unresolved:
 		return ""
 	case (state == report.Suspended || state == report.Failed) && !h.now.NoCRDs:

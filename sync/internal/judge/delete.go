@@ -9,6 +9,7 @@ import (
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/marks"
+	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -26,10 +27,13 @@ func (j *Judge) Delete(live *crdspec.CRD) Await {
 	if resource.Version == "" {
 		return settled(unlisted(v, scan.ErrNothingServed))
 	}
-	uid := live.UID
+	uid, isManaged := live.UID, live.Labels[inventory.SourceLabel] != ""
 	return func(ctx context.Context) Verdict {
 		object, err := j.client.FirstObject(ctx, resource)
 		switch {
+		// No finding warns that a held release would delete its CRD, since this is what stops that.
+		case cluster.IsUnauthorized(err) && isManaged:
+			return mayHaveObjects(v, err)
 		case err != nil:
 			return unlisted(v, err)
 		case object != nil:

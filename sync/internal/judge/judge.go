@@ -75,7 +75,7 @@ func waiver(live, next *crdspec.CRD, also ...string) (annotation string, isSet b
 
 func waived(crd string) Await {
 	return settled(Verdict{CRD: crd, Findings: check.Accepted(report.Unverifiable, crd,
-		"The annotation "+marks.AllowChange+" lets this change through unchecked. Remove it afterwards, or it will do so again.")})
+		"The annotation "+marks.AllowChange+" lets this change through unchecked, and would do so again. Remove it now: kubectl annotate crd "+crd+" "+marks.AllowChange+"-")})
 }
 
 // withoutCA returns a shallow copy.
@@ -90,14 +90,20 @@ func withoutCA(crd *crdspec.CRD) *crdspec.CRD {
 
 // unlisted is the verdict on a write that is harmless only without objects, when those cannot be listed.
 func unlisted(v Verdict, err error) Verdict {
-	reason := "Its objects cannot be listed: " + cluster.Explain(err, "list", crdspec.GroupResource(v.CRD))
-	v.Unchecked = cluster.IsUnauthorized(err)
-	if v.Unchecked {
-		v.Findings = check.Accepted(report.Unverifiable, v.CRD, reason+". It is let through unchecked.")
-	} else {
-		v.Findings = []report.Finding{check.Finding(report.Unverifiable, v.CRD, "%s. It may have some, so mend that first.", reason)}
+	if !cluster.IsUnauthorized(err) {
+		return mayHaveObjects(v, err)
 	}
+	v.Unchecked, v.Findings = true, check.Accepted(report.Unverifiable, v.CRD, whyUnlisted(v.CRD, err)+". It is let through unchecked.")
 	return v
+}
+
+func mayHaveObjects(v Verdict, err error) Verdict {
+	v.Findings = []report.Finding{check.Finding(report.Unverifiable, v.CRD, "%s. It may have some, so mend that first.", whyUnlisted(v.CRD, err))}
+	return v
+}
+
+func whyUnlisted(crd string, err error) string {
+	return "Its objects cannot be listed: " + cluster.Explain(err, "list", crdspec.GroupResource(crd))
 }
 
 // confirmed withholds a verdict that tells of objects, unless the review named the CRD by its UID.

@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -39,7 +41,13 @@ func (c *checker) helmFindings(crd metav1.Object) []report.Finding {
 	if release == "" || c.Target.HoldsClaimant(crd.GetName(), release) {
 		return nil
 	}
-	return check.HelmStillOwns(crd, c.unkept[release])
+	findings := check.HelmStillOwns(crd, c.unkept[release])
+	if src := c.Target.Source; src.Hold && src.Follow == nil {
+		namespace, name, _ := strings.Cut(release, "/")
+		findings[0].Message = fmt.Sprintf("The source holds the release %s/%s. To hold this CRD's, set releaseNamespace: %s and releaseName: %s. %s",
+			src.ReleaseNamespace, src.Release(), namespace, name, findings[0].Message)
+	}
+	return findings
 }
 
 // unkeptByRelease returns the live CRDs that each Helm release would delete

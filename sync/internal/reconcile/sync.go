@@ -91,7 +91,7 @@ func keptNewer(t *target.Target) (findings []report.Finding) {
 		return nil
 	}
 	for name, crd := range t.CRDs {
-		fate := "The CRD stays as it was then"
+		fate := "crdsync does not take the CRD back to it"
 		if crd.CoWriter != nil && crd.CoWriter.WatchesDrift {
 			fate = "crdsync leaves the CRD as it is, and the held release may write its own"
 		}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/crdsync/crdsync/sync/daemon/internal/probe"
+	"github.com/crdsync/crdsync/internal/probe"
 	"github.com/crdsync/crdsync/test/harness"
 )
 
@@ -45,7 +45,7 @@ func newFleet(t *testing.T) *fleet {
 			Configurations: f.Core.AdmissionregistrationV1().ValidatingWebhookConfigurations(), Configuration: f.Namespace,
 			Dir: t.TempDir(), Log: zap.NewNop(),
 		}
-		server := httptest.NewUnstartedServer(http.HandlerFunc(probe.Serve))
+		server := httptest.NewUnstartedServer(probe.Handler(func() []string { return nil }))
 		server.Listener = tls.NewListener(server.Listener, &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return served(keeper) }})
 		server.Config.SetKeepAlivesEnabled(false) // An open connection would hide a certificate that is not trusted.
 		server.Start()

@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/prose"
+)
+
+// warnOfUnreadable tells of the API groups whose objects admission may not list, before a change to one of their
+// CRDs goes through unchecked. The chart grants only the groups that it has seen. A read that fails waits for the next round.
+func (r *registration) warnOfUnreadable(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
+	defer cancel()
+	d, groups := r.daemon, sets.New[string]()
+	question := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: d.namespace}}
+	rights, err := r.authorization.SelfSubjectRulesReviews().Create(ctx, question, metav1.CreateOptions{})
+	if err != nil {
+		return
+	}
+	cfg, _ := d.config.current()
+	for _, crd := range d.crds.list() {
+		if resource := crdspec.GroupResource(crd.Name); !cfg.Admission.Excludes(crd.Name) && !mayList(rights.Status.ResourceRules, resource) {
+			groups.Insert(resource.Group)
+		}
+	}
+	r.unreadable.Store(&groups)
+	r.unreadableCount.Set(float64(groups.Len()))
+	if d.term.Load() == nil {
+		return
+	}
+	if news := groups.Difference(r.announced); news.Len() > 0 {
+		d.Log.Warn("admission may not list the objects of some API groups", zap.Strings("groups", sets.List(news)))
+		d.event(d.namespaceReference(), corev1.EventTypeWarning, "Unreadable", describeUnreadable(news))
+	}
+	r.announced = groups
+}
+
+func mayList(rules []authorizationv1.ResourceRule, resource schema.GroupResource) bool {
+	covers := func(names []string, name string) bool {
+		return slices.Contains(names, name) || slices.Contains(names, "*")
+	}
+	return slices.ContainsFunc(rules, func(rule authorizationv1.ResourceRule) bool {
+		return len(rule.ResourceNames) == 0 && covers(rule.Verbs, "list") && covers(rule.APIGroups, resource.Group) && covers(rule.Resources, resource.Resource)
+	})
+}
+
+// gaps is for the answer to a probe.
+func (r *registration) gaps() []string {
+	if r == nil {
+		return nil
+	}
+	if groups := r.unreadable.Load(); groups != nil && groups.Len() > 0 {
+		return []string{describeUnreadable(*groups)}
+	}
+	return nil
+}
+
+func describeUnreadable(groups sets.Set[string]) string {
+	return fmt.Sprintf("Changes to the CRDs of %s go through unchecked, since crdsync may not list their objects. "+
+		"Upgrade crdsync's chart so that it finds them, or add them to its rbac.readOnlyGroups.", prose.List(sets.List(groups), 10))
+}
