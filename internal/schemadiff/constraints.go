@@ -2,6 +2,7 @@ package schemadiff
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -64,6 +65,9 @@ func compareBound[T int64 | float64](w *walker, path, keyword string, before, af
 }
 
 func (w *walker) compareRequired(path string, before, after *schema) {
+	if slices.Equal(before.Required, after.Required) {
+		return
+	}
 	was, is := sets.New(before.Required...), sets.New(after.Required...)
 	for _, name := range sets.List(is.Difference(was)) {
 		w.add(crdspec.FieldPath(path, name), RequiredAdded, true, "")
@@ -76,6 +80,9 @@ func (w *walker) compareRequired(path string, before, after *schema) {
 }
 
 func (w *walker) compareRules(path string, before, after *schema) {
+	if len(before.XValidations)+len(after.XValidations) == 0 {
+		return
+	}
 	was, is := rulesOf(before.XValidations), rulesOf(after.XValidations)
 	for _, rule := range sets.List(is.Difference(was)) {
 		w.add(path, RuleAdded, true, rule)

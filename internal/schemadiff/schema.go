@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -40,7 +41,7 @@ func (w *walker) compare(path string, before, after *schema) {
 	if none := (apiextensionsv1.JSON{}); !bytes.Equal(ptr.Deref(before.Default, none).Raw, ptr.Deref(after.Default, none).Raw) {
 		w.add(path, DefaultChanged, true, "")
 	}
-	if !equality.Semantic.DeepEqual(unclassified(before), unclassified(after)) {
+	if !sameUnclassified(before, after) {
 		w.add(path, Unclassified, true, "").prunes = before.XEmbeddedResource != after.XEmbeddedResource || allowsAnyKey(before) && !allowsAnyKey(after)
 	}
 	w.compareFields(path, before, after)
@@ -169,6 +170,12 @@ func valuesOf(s *schema) *schema {
 		return nil
 	}
 	return s.AdditionalProperties.Schema
+}
+
+func sameUnclassified(before, after *schema) bool {
+	was, is := unclassified(before), unclassified(after)
+	// Nearly always nothing is left, which is far quicker to tell.
+	return reflect.ValueOf(&was).Elem().IsZero() && reflect.ValueOf(&is).Elem().IsZero() || equality.Semantic.DeepEqual(was, is)
 }
 
 // unclassified returns what is left of a schema node without the keywords that

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/prose"
@@ -25,30 +25,11 @@ import (
 )
 
 const (
-	// A review has a CRD twice, and the API server takes no request over 3 MiB.
-	largestReview config.Size = 16 << 20
 	// A decoded CRD takes about ten times its JSON.
 	bytesAtOnce = 8 << 20
 	// The API server allows a webhook no more than this.
 	longestTimeout = 30 * time.Second
 )
-
-// request is what matters here of an AdmissionRequest. Decoding its objects with it saves a pass over them.
-type request[T any] struct {
-	UID         types.UID                   `json:"uid"`
-	Resource    metav1.GroupVersionResource `json:"resource"`
-	SubResource string                      `json:"subResource"`
-	Operation   admissionv1.Operation       `json:"operation"`
-	UserInfo    struct {
-		Username string `json:"username"`
-	} `json:"userInfo"`
-	Object    *T   `json:"object"`
-	OldObject *T   `json:"oldObject"`
-	DryRun    bool `json:"dryRun"`
-	Options   struct {
-		FieldManager string `json:"fieldManager"`
-	} `json:"options"`
-}
 
 // outcome is a webhook's answer. The zero value admits.
 type outcome struct {
@@ -138,24 +119,6 @@ func (w *webhooks) withMemory(ctx context.Context, bytes int64, work func() erro
 	}
 	defer w.memory.Release(bytes)
 	return limit.Recover(work)
-}
-
-func decode[T any](body io.Reader) (*request[T], error) {
-	data, err := io.ReadAll(io.LimitReader(body, int64(largestReview)+1))
-	if err != nil {
-		return nil, fmt.Errorf("reading the review: %w", err)
-	}
-	if len(data) > int(largestReview) {
-		return nil, fmt.Errorf("the review is larger than %s", largestReview)
-	}
-	var review struct {
-		Request *request[T] `json:"request"`
-	}
-	// The decoder's error can quote a release's values.
-	if json.Unmarshal(data, &review) != nil || review.Request == nil {
-		return nil, errors.New("the review does not hold the kind of object that this path takes; check the webhook's rules")
-	}
-	return review.Request, nil
 }
 
 func (o outcome) refuses() bool { return o.verdict == Refused || o.verdict == Retry }
