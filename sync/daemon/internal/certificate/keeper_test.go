@@ -3,7 +3,6 @@ package certificate
 import (
 	"crypto/tls"
 	"fmt"
-	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"sync"
