@@ -39,7 +39,7 @@ func describeAdmission(ctx context.Context, g *globalFlags) string {
 	case err == nil:
 		return prose.Inert(strings.Join(append([]string{"Admission answers."}, gaps...), " "))
 	case apierrors.IsInternalError(err):
-		return prose.Inert("Admission does not answer, so held releases wait and no CRD is checked. Look at crdsync's Pod: " + err.Error())
+		return prose.Inert("Admission does not answer, so it checks no CRD, and held releases may be waiting. Look at crdsync's Pod: " + err.Error())
 	}
 	return ""
 }

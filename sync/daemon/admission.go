@@ -43,9 +43,26 @@ func (d *daemon) admission(ctx context.Context) (http.Handler, *tls.Config, erro
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
-	mux.HandleFunc("POST /reachable", probe.Handler(d.registration.gaps))
+	mux.HandleFunc("POST /reachable", probe.Handler(d.gaps))
 	// Without HTTP/2, a review that waits for its turn holds up no other on the same connection.
 	return mux, &tls.Config{GetCertificate: certificate.current, NextProtos: []string{"http/1.1"}}, nil
+}
+
+// gaps is for the answer to a probe. Anyone can send one, so it does not quote the config.
+func (d *daemon) gaps() (gaps []string) {
+	cfg, broken := d.config.current()
+	if cfg.Admission.Mode == config.Warn {
+		gaps = append(gaps, "Its mode is warn, so it refuses nothing.")
+	}
+	if broken != nil {
+		gaps = append(gaps, "Its config file is broken, and a new Pod would not start; the Event ConfigBroken says why.")
+	}
+	if d.registration != nil {
+		if groups := d.registration.unreadable.Load(); groups != nil && groups.Len() > 0 {
+			gaps = append(gaps, describeUnreadable(*groups))
+		}
+	}
+	return gaps
 }
 
 // holds reports whether a replica may ask the leader for a poll.

@@ -54,18 +54,7 @@ func mayList(rules []authorizationv1.ResourceRule, resource schema.GroupResource
 	})
 }
 
-// gaps is for the answer to a probe.
-func (r *registration) gaps() []string {
-	if r == nil {
-		return nil
-	}
-	if groups := r.unreadable.Load(); groups != nil && groups.Len() > 0 {
-		return []string{describeUnreadable(*groups)}
-	}
-	return nil
-}
-
 func describeUnreadable(groups sets.Set[string]) string {
-	return fmt.Sprintf("Changes to the CRDs of %s go through unchecked, since crdsync may not list their objects. "+
-		"Upgrade crdsync's chart so that it finds them, or add them to its rbac.readOnlyGroups.", prose.List(sets.List(groups), 10))
+	return fmt.Sprintf("crdsync may not list the objects of %s, so it cannot check a change to their CRDs. "+
+		"Upgrade its chart, which then finds those groups, or add them to the chart's rbac.readOnlyGroups.", prose.List(sets.List(groups), 10))
 }

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/test/fixture"
 	"github.com/crdsync/crdsync/test/harness"
@@ -20,7 +22,8 @@ func init() {
 		guardCases[name+" loses no object, and the docs' steps recover its release"] = guardedCase{test: func(g guarded) { surviveHelm(g, helm(g.Env)) }}
 	}
 	guardCases["kubectl is refused, and the commands in the refusals work"] = guardedCase{test: surviveKubectl}
-	guardCases["the docs' steps finish a refused uninstall, and keep the CRDs"] = guardedCase{test: finishUninstall}
+	guardCases["the docs' steps finish a refused uninstall, and keep the CRDs"] = guardedCase{test: func(g guarded) { finishUninstall(g, packUsedAndUnused(g), func() {}) }}
+	holdCases["the docs' steps uninstall a held release"] = guardedCase{source: following("helmRelease"), test: uninstallHeld}
 	addHelmHoldCases("Helm 4", func(e *harness.Env) harness.Releaser { return e.Helm4() })
 }
 
@@ -56,16 +59,37 @@ func surviveKubectl(g guarded) {
 	g.Must(shell(g.Env, rewrite[1]+" && "+trim))
 }
 
-func finishUninstall(g guarded) {
-	helm, widget := g.Helm4(), g.Widget().WithFields("size", "colour")
-	g.Must(helm.Install("widgets", g.pack("1.0.0", inTemplates, widget), ownValues))
+func uninstallHeld(g guarded) {
+	isReady := func() bool {
+		return g.chart.Pod.Metric(fmt.Sprintf(`crdsync_source_state{source=%q,state="Ready"}`, g.matched("widgets"))) == 1
+	}
+	chart := packUsedAndUnused(g)
+	g.release("widgets", "widgets", "1.0.0", "")
+	finishUninstall(g, chart, func() {
+		g.Eventually("the source is Ready", isReady)
+		// Flux's finalizer keeps the HelmRelease while it uninstalls.
+		g.Patch("helm-controller", helmReleases, g.Namespace, "widgets", "metadata: {finalizers: [finalizers.fluxcd.io]}")
+		g.Must(g.Dynamic.Resource(helmReleases).Namespace(g.Namespace).Delete(g.Context(), "widgets", metav1.DeleteOptions{}))
+		g.Eventually("the glob has let go", func() bool { return !isReady() })
+	})
+}
+
+func packUsedAndUnused(g guarded) string {
+	return g.pack("1.0.0", inTemplates, g.Widget().WithFields("size", "colour"), g.Kind("Unused"))
+}
+
+func finishUninstall(g guarded, chart string, endHold func()) {
+	helm, widget, unused := g.Helm4(), g.Widget(), g.Kind("Unused")
+	g.install(helm, chart)
 	g.awaitField("colour")
 	paint(g.Env)
+	endHold()
 	if helm.Uninstall("widgets") == nil {
 		g.Fatal("it went through")
 	}
 	runFromDocs(g.Env, "install.md", "Finishing a refused uninstall", "keda-system", g.Namespace, "keda", "widgets")
 	wantPainted(g.Env)
+	g.Eventually("the CRD without objects is gone", func() bool { return g.CRD(unused.Name()) == nil })
 	wantEqual(g, "the release that claims the CRD", marks.HelmRelease(g.CRD(widget.Name())), "")
 	wantText(g, fmt.Sprint(shell(g.Env, "helm status widgets -n "+g.Namespace)), "not found")
 }

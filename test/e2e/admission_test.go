@@ -326,4 +326,10 @@ func TestAdmissionWithNoSource(t *testing.T) {
 	t.Log("the mode warn admits what it would refuse")
 	wantAdmitted(e, widget.WithFields("size"), "admission.mode is warn", "DataLoss")
 	wantEqual(t, "the warned reviews", chart.Pod.Metric(`crdsync_admission_reviews_total{verdict="warned",webhook="crds"}`), 1)
+
+	t.Log("status tells of that mode, and of a mistake that the chart cannot see")
+	chart.Upgrade("{admission: {enabled: true}, config: {sources: [{name: lacks-a-locator}]}}")
+	e.Eventually("status says that the config is broken", func() bool {
+		return strings.Contains(e.Expect(done, "status", "--inventory-namespace", chart.Namespace).Stderr, "refuses nothing. Its config file is broken")
+	})
 }

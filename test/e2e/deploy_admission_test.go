@@ -63,7 +63,7 @@ func chartWithTheDaemonUp(e *harness.Env) {
 	e.Create("helm", fixture.YAML(late))
 	hurry("late")
 	awaitEvent(chart.Env, "Unreadable", late.Group)
-	wantStatus("Changes to the CRDs of " + late.Group + " go through unchecked")
+	wantStatus("may not list the objects of " + late.Group)
 
 	// Without its Secret a new Pod is not ready, and the old one still answers. An upgrade brings the Secret back.
 	e.Must(e.Core.CoreV1().Secrets(chart.Namespace).Delete(e.Context(), "crdsync-admission", metav1.DeleteOptions{}))

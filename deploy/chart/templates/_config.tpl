@@ -1,5 +1,8 @@
 {{/* A mapping with its keys in lower case, as JSON. crdsync reads keys in any case. */}}
 {{- define "crdsync.lowerKeys" -}}
+{{- if and . (not (kindIs "map" .)) }}
+  {{- fail (printf "config has a %s where it needs keys with values; put its content in a file, and \"crdsync render -c FILE\" gives the line" (kindOf . | replace "slice" "list")) }}
+{{- end }}
 {{- $lower := dict }}
 {{- range $key, $value := . }}{{ $_ := set $lower (lower $key) $value }}{{ end }}
 {{- toJson $lower }}
@@ -25,7 +28,7 @@
 {{- $sources := list }}
 {{- range $config.sources }}
   {{- $source := include "crdsync.lowerKeys" $config.defaults | fromJson }}
-  {{- range $key, $value := . }}{{ $_ := set $source (lower $key) $value }}{{ end }}
+  {{- range $key, $value := include "crdsync.lowerKeys" . | fromJson }}{{ $_ := set $source $key $value }}{{ end }}
   {{- $sources = append $sources $source }}
 {{- end }}
 {{- toJson $sources }}

@@ -26,7 +26,7 @@ func mayMigrate(ctx context.Context, c *Change) ([]report.Finding, error) {
 		namespace, _ := path.Split(sample[0])
 		resource := crdspec.GroupResource(c.Live.Name).WithVersion(scan.ReadableVersion(c.Live))
 		if err := c.Client.DryRunPatchObject(ctx, resource, strings.TrimSuffix(namespace, "/")); cluster.IsUnauthorized(err) {
-			return nil, lacksRight(err)
+			return nil, lacksRight(fmt.Errorf("rewriting its objects is forbidden: %s", cluster.Explain(err, "patch", resource.GroupResource())))
 		}
 	}
 	return nil, nil
