@@ -7,8 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/crdsync/crdsync/internal/probe"
 	"github.com/crdsync/crdsync/internal/prose"
@@ -23,19 +22,15 @@ func describeAdmission(ctx context.Context, g *globalFlags) string {
 	if err != nil {
 		return ""
 	}
-	webhooks, err := admissionclient.NewForConfig(restConfig)
+	client, err := kubernetes.NewForConfig(restConfig)
 	if err != nil {
 		return ""
 	}
-	found, err := webhooks.ValidatingWebhookConfigurations().List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=crdsync"})
+	found, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=crdsync"})
 	if err != nil || len(found.Items) == 0 {
 		return ""
 	}
-	core, err := corev1client.NewForConfig(restConfig)
-	if err != nil {
-		return ""
-	}
-	switch gaps, err := probe.Send(ctx, core.RESTClient(), g.namespace()); {
+	switch gaps, err := probe.Send(ctx, client.CoreV1().RESTClient(), g.namespace()); {
 	case err == nil:
 		return prose.Inert(strings.Join(append([]string{"Admission answers."}, gaps...), " "))
 	case apierrors.IsInternalError(err):

@@ -57,10 +57,8 @@ func (d *daemon) gaps() (gaps []string) {
 	if broken != nil {
 		gaps = append(gaps, "Its config file is broken, and a new Pod would not start; the Event ConfigBroken says why.")
 	}
-	if d.registration != nil {
-		if groups := d.registration.unreadable.Load(); groups != nil && groups.Len() > 0 {
-			gaps = append(gaps, describeUnreadable(*groups))
-		}
+	if groups := d.registration.unreadableGroups(); groups.Len() > 0 {
+		gaps = append(gaps, describeUnreadable(groups))
 	}
 	return gaps
 }

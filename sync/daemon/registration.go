@@ -50,9 +50,8 @@ type registration struct {
 	unselectedCount prometheus.Gauge
 
 	// unreadable has the API groups whose objects may not be listed, and announced those that have been warned of.
-	unreadable      atomic.Pointer[sets.Set[string]]
-	announced       sets.Set[string]
-	unreadableCount prometheus.Gauge
+	unreadable atomic.Pointer[sets.Set[string]]
+	announced  sets.Set[string]
 }
 
 func newRegistration(d *daemon) (*registration, error) {
@@ -66,9 +65,9 @@ func newRegistration(d *daemon) (*registration, error) {
 	r.unselectedCount = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "crdsync_admission_unselected_releases", Help: "The held HelmReleases whose records the webhook configuration does not select.",
 	})
-	r.unreadableCount = prometheus.NewGauge(prometheus.GaugeOpts{
+	unreadableCount := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "crdsync_admission_unreadable_groups", Help: "The API groups with a CRD whose objects admission may not list.",
-	})
+	}, func() float64 { return float64(r.unreadableGroups().Len()) })
 	if r.authorization, err = authorizationclient.NewForConfig(d.restConfig); err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func newRegistration(d *daemon) (*registration, error) {
 			Dir: d.AdmissionCerts, Log: d.Log,
 		}
 	}
-	d.metrics.registry.MustRegister(r.reachable, r.unselectedCount, r.unreadableCount, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	d.metrics.registry.MustRegister(r.reachable, r.unselectedCount, unreadableCount, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "crdsync_admission_certificate_expiry_timestamp_seconds", Help: "When the certificate that this replica serves expires, or 0 without one.",
 	}, r.expiry))
 	return r, nil

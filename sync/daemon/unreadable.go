@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
@@ -34,7 +35,6 @@ func (r *registration) warnOfUnreadable(ctx context.Context) {
 		}
 	}
 	r.unreadable.Store(&groups)
-	r.unreadableCount.Set(float64(groups.Len()))
 	if d.term.Load() == nil {
 		return
 	}
@@ -43,6 +43,14 @@ func (r *registration) warnOfUnreadable(ctx context.Context) {
 		d.event(d.namespaceReference(), corev1.EventTypeWarning, "Unreadable", describeUnreadable(news))
 	}
 	r.announced = groups
+}
+
+// unreadableGroups is empty without a registration, and before its first round.
+func (r *registration) unreadableGroups() sets.Set[string] {
+	if r == nil {
+		return nil
+	}
+	return ptr.Deref(r.unreadable.Load(), nil)
 }
 
 func mayList(rules []authorizationv1.ResourceRule, resource schema.GroupResource) bool {

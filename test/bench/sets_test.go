@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,10 +33,7 @@ func platformSet(bn *bench) string {
 func renderAll(bn *bench, charts [][2]string) string {
 	var manifest strings.Builder
 	for _, chart := range charts {
-		entry := corpus.Get(bn, chart[0], chart[1])
-		values, err := json.Marshal(entry.Values)
-		bn.Must(err)
-		manifest.WriteString(bn.Expect(0, "render", entry.File, "--path", entry.Path, "--name", entry.Name, "-f", bn.WriteFile("values.json", string(values))).Stdout)
+		manifest.WriteString(bn.RenderEntry(corpus.Get(bn, chart[0], chart[1])))
 	}
 	return manifest.String()
 }

@@ -29,9 +29,9 @@ func init() {
 
 // shell runs a script as a cluster admin, with the machine's helm and kubectl.
 func shell(e *harness.Env, script string) error {
-	bash := exec.CommandContext(e.Context(), "bash", "-c", script)
-	bash.Dir, bash.Env = e.Dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + e.Dir, "KUBECONFIG=" + e.ControlPlane.Kubeconfig}
-	if output, err := bash.CombinedOutput(); err != nil {
+	sh := exec.CommandContext(e.Context(), "sh", "-ec", script)
+	sh.Dir, sh.Env = e.Dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + e.Dir, "KUBECONFIG=" + e.ControlPlane.Kubeconfig}
+	if output, err := sh.CombinedOutput(); err != nil {
 		return errors.New(string(output))
 	}
 	return nil

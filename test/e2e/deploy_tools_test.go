@@ -26,7 +26,7 @@ func runFromDocs(e *harness.Env, page, heading string, names ...string) {
 	}
 	_, script, _ := strings.Cut(section, "```sh\n")
 	script, _, _ = strings.Cut(script, "```")
-	e.Must(shell(e, "set -e\n"+strings.NewReplacer(names...).Replace(script)))
+	e.Must(shell(e, strings.NewReplacer(names...).Replace(script)))
 }
 
 func followTheInstallGuide(e *harness.Env) {

@@ -3,7 +3,6 @@
 package fleet
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -49,7 +48,7 @@ func TestWithoutObjectsEachUpgradeIsAdmitted(t *testing.T) {
 			}()
 			for _, entry := range versions {
 				changed, admittedBefore := 0, reviews("admitted")
-				for _, crd := range render(e, entry) {
+				for _, crd := range e.Parse(e.RenderEntry(entry)) {
 					if changesSpec(e, entry, crd) {
 						changed++
 					}
@@ -62,12 +61,6 @@ func TestWithoutObjectsEachUpgradeIsAdmitted(t *testing.T) {
 		})
 	}
 	wantEqual(t, "reviews that were unchecked", reviews("unchecked"), 0)
-}
-
-func render(e *harness.Env, entry corpus.Entry) []*unstructured.Unstructured {
-	values, err := json.Marshal(entry.Values)
-	e.Must(err)
-	return e.Parse(e.Expect(0, "render", entry.File, "--path", entry.Path, "--name", entry.Name, "-f", e.WriteFile("values.json", string(values))).Stdout)
 }
 
 // changesSpec applies a CRD. One that the server itself refuses is made anew, so that the next version meets it.

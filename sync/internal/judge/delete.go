@@ -32,7 +32,7 @@ func (j *Judge) Delete(live *crdspec.CRD) Await {
 		object, err := j.client.FirstObject(ctx, resource)
 		switch {
 		// No finding warns that a held release would delete its CRD, since this is what stops that.
-		case cluster.IsUnauthorized(err) && isManaged:
+		case err != nil && isManaged:
 			return mayHaveObjects(v, err)
 		case err != nil:
 			return unlisted(v, err)
