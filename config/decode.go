@@ -57,6 +57,13 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) {
 	case "defaults":
 		d.defaults = node
 	}
+	// Paths that are left blank must not stand for all of them.
+	if paths, ok := into.Addr().Interface().(*PathGlobs); ok {
+		var globs []string
+		d.decode(node, reflect.ValueOf(&globs).Elem(), path)
+		*paths = pathGlobsOf(globs)
+		return
+	}
 	if yamldoc.IsNull(node) {
 		return
 	}
@@ -73,6 +80,12 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) {
 			if all {
 				*target = Adopt{"*"}
 			}
+			return
+		}
+	case *Backup:
+		// A config that has passed through Helm's values has false in place of off.
+		if on, ok := parseBool(node); ok && !on {
+			*target = BackupOff
 			return
 		}
 	case *Allow:

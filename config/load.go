@@ -132,6 +132,7 @@ func (s *Source) normalize(dir string) {
 		}
 	}
 	lowerAll(s.Include, s.Exclude, s.Adopt)
+	s.Backup = Backup(strings.ToLower(string(s.Backup)))
 	for i := range s.Patches {
 		s.Patches[i].Target.Name = strings.ToLower(s.Patches[i].Target.Name)
 	}

@@ -15,6 +15,7 @@ type jsonSchema struct {
 	Description          string                 `json:"description,omitempty"`
 	Type                 []string               `json:"type,omitempty"`
 	Enum                 []string               `json:"enum,omitempty"`
+	Const                *bool                  `json:"const,omitempty"`
 	Pattern              string                 `json:"pattern,omitempty"`
 	Properties           map[string]*jsonSchema `json:"properties,omitempty"`
 	AdditionalProperties *bool                  `json:"additionalProperties,omitempty"`
@@ -66,6 +67,11 @@ func schemaOf(t reflect.Type) *jsonSchema {
 		return &jsonSchema{Enum: allowableCodes()}
 	case reflect.TypeFor[Mode]():
 		return &jsonSchema{Enum: []string{string(Deny), string(Warn)}}
+	case reflect.TypeFor[Backup]():
+		// To YAML 1.1, an unquoted off is a boolean.
+		return &jsonSchema{AnyOf: []*jsonSchema{{Enum: []string{string(BackupAuto), string(BackupRequired), string(BackupOff)}}, {Const: new(bool)}}}
+	case reflect.TypeFor[PathGlobs]():
+		return schemaOf(reflect.TypeFor[[]string]())
 	case reflect.TypeFor[Values]():
 		return ofType("object")
 	case reflect.TypeFor[Adopt]():

@@ -41,6 +41,7 @@ type Source struct {
 	PruneAfter  time.Duration `yaml:"pruneAfter" doc:"How long a CRD has to be gone from the source before it is deleted."`
 	PruneLimit  int           `yaml:"pruneLimit" doc:"If more CRDs than this leave in one revision, none of them is deleted."`
 	Allow       []Allow       `yaml:"allow" doc:"Findings to accept."`
+	Backup      Backup        `yaml:"backup" doc:"Save objects before a write that drops their values. auto, the default, goes on if it has no right to; required blocks; off saves none."`
 	Hold        bool          `yaml:"hold" doc:"Have admission hold the source's release until the CRDs are Ready at its chart's version. It implies keepNewer."`
 	KeepNewer   bool          `yaml:"keepNewer" doc:"When the source goes back to an older version, keep the newer CRDs and be Ready."`
 	Observe     bool          `yaml:"observe" doc:"Plan as if adopted and report, but write no CRD or object."`

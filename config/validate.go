@@ -75,6 +75,7 @@ func (s Source) problems() problems {
 	ps.require(s.PruneAfter >= 0, "pruneAfter", "must not be negative")
 	ps.require(s.PruneLimit >= 0, "pruneLimit", "must not be negative")
 
+	s.Backup.validate(&ps)
 	ps.checkGlobs("include", s.Include)
 	ps.checkGlobs("exclude", s.Exclude)
 	ps.checkGlobs("adopt", s.Adopt)

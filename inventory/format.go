@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +39,7 @@ const (
 	pathAnnotation         = "crdsync.dev/path"
 	fingerprintAnnotation  = "crdsync.dev/fingerprint"
 	attemptAnnotation      = "crdsync.dev/attempt"
+	attemptBeganAnnotation = "crdsync.dev/attempt-began"
 	releaseAnnotation      = "crdsync.dev/release"
 	// keptNewerAnnotation is only for gates, which cannot read the report.
 	keptNewerAnnotation = "crdsync.dev/kept-newer-than"
@@ -45,6 +47,7 @@ const (
 	reportKey    = "report.json.gz"
 	sharedKey    = "shared.json"
 	incidentsKey = "incidents.json"
+	threatsKey   = "threats.json"
 	checksumKey  = "checksum"
 
 	// A report on thousands of CRDs is a few megabytes.
@@ -90,6 +93,7 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, key, value)
 	}
 	delete(cm.Annotations, attemptAnnotation)
+	delete(cm.Annotations, attemptBeganAnnotation)
 	for key, value := range map[string]string{pathAnnotation: inv.Ready.Path, chartVersionAnnotation: inv.Ready.ChartVersion, releaseAnnotation: inv.Release} {
 		delete(cm.Annotations, key)
 		if value != "" {
@@ -112,6 +116,9 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 	}
 	if inv.Attempt != nil {
 		cm.Annotations[attemptAnnotation] = string(marshal(inv.Attempt))
+		if !inv.AttemptBegan.IsZero() {
+			cm.Annotations[attemptBeganAnnotation] = inv.AttemptBegan.UTC().Format(time.RFC3339)
+		}
 	}
 	cm.Data = make(map[string]string, len(inv.CRDs))
 	for name, entry := range inv.CRDs {
@@ -119,12 +126,19 @@ func encode(inv *Inventory) (*corev1.ConfigMap, error) {
 	}
 	var compressed bytes.Buffer
 	zw := gzip.NewWriter(&compressed)
-	_, err := zw.Write(marshal(inv.Report))
+	_, err := zw.Write(marshal(inv.Report.Brief()))
 	errs = append(errs, err, zw.Close())
 
 	cm.BinaryData = map[string][]byte{reportKey: compressed.Bytes(), sharedKey: marshal(inv.Shared)}
 	if len(inv.Incidents) > 0 {
-		cm.BinaryData[incidentsKey] = marshal(inv.Incidents)
+		incidents := slices.Clone(inv.Incidents)
+		for i := range incidents {
+			incidents[i].Finding.Affected = nil
+		}
+		cm.BinaryData[incidentsKey] = marshal(incidents)
+	}
+	if len(inv.Threats) > 0 {
+		cm.BinaryData[threatsKey] = marshal(inv.Threats)
 	}
 	cm.BinaryData[checksumKey] = checksum(cm)
 	return cm, errors.Join(errs...)
@@ -161,10 +175,11 @@ func decode(cm *corev1.ConfigMap) (*Inventory, error) {
 		ID:           cm.Annotations[revisionAnnotation],
 		Fingerprint:  cm.Annotations[fingerprintAnnotation],
 	}
-	inv.Intact = errors.Join(inv.decodeAttempt(cm), inv.decodeEntries(cm), inv.decodeReport(cm), inv.decodeIncidents(cm)) == nil &&
+	inv.Intact = errors.Join(inv.decodeAttempt(cm), inv.decodeEntries(cm), inv.decodeReport(cm),
+		decodeIfPresent(cm, incidentsKey, &inv.Incidents), decodeIfPresent(cm, threatsKey, &inv.Threats)) == nil &&
 		cm.Annotations[formatAnnotation] == format && metav1.HasAnnotation(cm.ObjectMeta, versionAnnotation) &&
 		bytes.Equal(cm.BinaryData[checksumKey], checksum(cm))
-	inv.Report.Name, inv.Report.State = inv.Owner.Source, report.State(cm.Annotations[stateAnnotation])
+	inv.Report.Name, inv.Report.State, inv.Report.InstalledVersion = inv.Owner.Source, report.State(cm.Annotations[stateAnnotation]), inv.Ready.Version
 	if !inv.Intact {
 		inv.Ready.Fingerprint = ""
 		inv.Shared = map[string]Entry{}
@@ -181,6 +196,7 @@ func (inv *Inventory) decodeAttempt(cm *corev1.ConfigMap) error {
 		return nil
 	}
 	inv.Attempt = &Revision{}
+	inv.AttemptBegan, _ = time.Parse(time.RFC3339, cm.Annotations[attemptBeganAnnotation]) // An earlier release did not set it.
 	return json.Unmarshal([]byte(text), inv.Attempt)
 }
 
@@ -202,12 +218,12 @@ func (inv *Inventory) decodeEntries(cm *corev1.ConfigMap) error {
 	return errors.Join(errs...)
 }
 
-func (inv *Inventory) decodeIncidents(cm *corev1.ConfigMap) error {
-	data, ok := cm.BinaryData[incidentsKey]
+func decodeIfPresent[T any](cm *corev1.ConfigMap, key string, into *T) error {
+	data, ok := cm.BinaryData[key]
 	if !ok {
 		return nil
 	}
-	return json.Unmarshal(data, &inv.Incidents)
+	return json.Unmarshal(data, into)
 }
 
 func (inv *Inventory) decodeReport(cm *corev1.ConfigMap) error {

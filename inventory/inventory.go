@@ -21,6 +21,8 @@ type Inventory struct {
 	Ready Revision
 	// Attempt is a revision whose writes began, and that has not become Ready.
 	Attempt *Revision
+	// AttemptBegan is when the first of the attempts since the Ready revision began. They share one backup.
+	AttemptBegan time.Time
 	// CRDs are those that the source owns, by name.
 	CRDs map[string]Entry
 	// Shared are those that it ships and another source of the config owns.
@@ -29,6 +31,8 @@ type Inventory struct {
 	Report report.Source
 	// Incidents are findings about something that has happened, oldest first.
 	Incidents []Incident
+	// Threats are the changes that are blocked for dropping values, by the CRD's name.
+	Threats map[string]Threat
 	// Intact is false if the ConfigMap is missing or damaged. CRDs then holds
 	// no more than names.
 	Intact bool
@@ -87,6 +91,22 @@ type Note struct {
 type Incident struct {
 	Time    time.Time      `json:"time"`
 	Finding report.Finding `json:"finding"`
+	// UID is that of the CRD whose deletion the finding tells of.
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// Threat is what a blocked change would drop. Should another writer apply that
+// change, the objects no longer show the values, and only this tells of them.
+type Threat struct {
+	// UID, Generation and Storage are those of the CRD that still had the fields.
+	UID        types.UID `json:"uid"`
+	Generation int64     `json:"generation"`
+	Storage    string    `json:"storage"`
+	// Paths are the fields, each with the versions of that CRD and whether they had it.
+	Paths map[string]map[string]bool `json:"paths"`
+	// Count is the number of objects that have such values, and Objects a sample of them.
+	Count   int      `json:"count"`
+	Objects []string `json:"objects"`
 }
 
 // Departure records that a CRD left its source.

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsync/crdsync/internal/marks"
 )
 
 // The marks on a managed CRD.
@@ -11,7 +13,7 @@ const (
 	// SourceLabel holds the name of the source.
 	SourceLabel = "crdsync.dev/source"
 	// OwnerAnnotation holds the Owner's ID. It is the one that cli-utils uses.
-	OwnerAnnotation = "config.k8s.io/owning-inventory"
+	OwnerAnnotation = marks.OwningInventory
 )
 
 // Owner identifies an inventory.

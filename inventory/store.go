@@ -180,7 +180,7 @@ func sameContent(a, b *corev1.ConfigMap) bool {
 	}
 	for _, key := range []string{
 		formatAnnotation, stateAnnotation, versionAnnotation, chartVersionAnnotation, revisionAnnotation,
-		locatorAnnotation, pathAnnotation, fingerprintAnnotation, attemptAnnotation, releaseAnnotation,
+		locatorAnnotation, pathAnnotation, fingerprintAnnotation, attemptAnnotation, attemptBeganAnnotation, releaseAnnotation,
 	} {
 		if a.Annotations[key] != b.Annotations[key] {
 			return false

@@ -21,13 +21,33 @@ type Finding struct {
 	// Count is the number of live objects concerned, and Objects a sample of them.
 	Count   int      `json:"count"`
 	Objects []string `json:"objects"`
+	// Paths are the fields concerned, as an allow list names them.
+	Paths []string `json:"paths"`
+	// Affected has every object concerned, by namespace and name. It is empty unless it was asked for.
+	Affected []Affected `json:"affected"`
+}
+
+// Affected is one object that a finding concerns.
+type Affected struct {
+	// Object is NAMESPACE/NAME, or the NAME of a cluster-scoped object.
+	Object string   `json:"object"`
+	Paths  []string `json:"paths"`
+	// Managers are those that own the paths or, if none does, all that write the object.
+	Managers []string `json:"managers"`
 }
 
 // MarshalJSON writes an empty list as [], so that scripts need no null check.
 func (f Finding) MarshalJSON() ([]byte, error) {
 	type plain Finding
-	f.Objects = orEmpty(f.Objects)
+	f.Objects, f.Paths, f.Affected = orEmpty(f.Objects), orEmpty(f.Paths), orEmpty(f.Affected)
 	return json.Marshal(plain(f))
+}
+
+// MarshalJSON writes an empty list as [], so that scripts need no null check.
+func (a Affected) MarshalJSON() ([]byte, error) {
+	type plain Affected
+	a.Paths, a.Managers = orEmpty(a.Paths), orEmpty(a.Managers)
+	return json.Marshal(plain(a))
 }
 
 // Code names a kind of finding. Later releases may add codes.
@@ -62,12 +82,17 @@ const (
 	ValuesHidden      Code = "ValuesHidden"
 	Repaired          Code = "Repaired"
 	KeptNewer         Code = "KeptNewer"
+	Recreated         Code = "Recreated"
+	// NotBackedUp blocks all the same where a backup is required, or is over its size limit.
+	NotBackedUp Code = "NotBackedUp"
 )
 
 var (
 	allowable = []Code{ExternallyManaged, Downgrade, DataLoss, InvalidObjects, VersionInUse, ConversionUnavailable, Unverifiable}
 	absolute  = []Code{NotAdopted, DuplicateCRD, Rejected, NameConflict, Terminating, NeedsMigration, Contended}
-	informing = []Code{BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired, KeptNewer}
+	informing = []Code{
+		BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired, KeptNewer, Recreated, NotBackedUp,
+	}
 )
 
 // Codes lists every code.
@@ -78,6 +103,11 @@ func Codes() []Code {
 // Blocks reports whether a finding of this code stops a revision unless it is allowed.
 func (c Code) Blocks() bool {
 	return c.Allowable() || slices.Contains(absolute, c)
+}
+
+// TellsOfLoss reports whether a finding of this code is about data that is gone or going, and that nobody chose to give up.
+func (c Code) TellsOfLoss() bool {
+	return c == ValuesHidden || c == Recreated
 }
 
 // Allowable reports whether a source's allow list may name the code.

@@ -9,6 +9,8 @@ import (
 
 // Report is the outcome of one command over all its sources.
 type Report struct {
+	// Cluster is the name of the kubeconfig's context, or empty.
+	Cluster string `json:"cluster"`
 	// Error is set when the command failed before it reached any source.
 	Error   string   `json:"error"`
 	Sources []Source `json:"sources"`
@@ -19,6 +21,8 @@ type Source struct {
 	Name string `json:"name"`
 	// Version is as its publisher wrote it, or empty.
 	Version string `json:"version"`
+	// InstalledVersion is the version that was last made Ready, or empty.
+	InstalledVersion string `json:"installedVersion"`
 	// Revision identifies the content. Its form is not an interface.
 	Revision string    `json:"revision"`
 	State    State     `json:"state"`
@@ -31,6 +35,8 @@ type Source struct {
 type CRD struct {
 	Name   string `json:"name"`
 	Action Action `json:"action"`
+	// Diff is nil unless the changes were asked for, and there are some.
+	Diff *Diff `json:"-"`
 }
 
 // State says where a source stands. Later releases may add states.
@@ -84,6 +90,18 @@ func (r Report) HasState(state State) bool {
 // HasChanges reports whether any of the source's actions writes.
 func (s Source) HasChanges() bool {
 	return slices.ContainsFunc(s.CRDs, func(c CRD) bool { return c.Action.Writes() })
+}
+
+// Brief returns the source without the changes and the affected objects, which have no bound on their size.
+func (s Source) Brief() Source {
+	s.CRDs, s.Findings = slices.Clone(s.CRDs), slices.Clone(s.Findings)
+	for i := range s.CRDs {
+		s.CRDs[i].Diff = nil
+	}
+	for i := range s.Findings {
+		s.Findings[i].Affected = nil
+	}
+	return s
 }
 
 // MarshalJSON writes an empty list as [], so that scripts need no null check.

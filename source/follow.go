@@ -102,7 +102,7 @@ func (f *followed) add(content *Revision, part follow.Part, releaseName string, 
 	base := *content
 	// A digest of the inputs is in the inventory. The Secrets' UIDs salt it, so
 	// that those who may read only that cannot test guesses at a password.
-	base.Inputs, base.resolved = fmt.Sprint(content.Inputs, part.Directory, part.Secrets), &resolved{&trimmed, content.resolved.env, settings{}}
+	base.Inputs, base.resolved = fmt.Sprint(content.Inputs, part.Directory, part.Secrets), &resolved{&trimmed, content.resolved.env, settings{}, content.resolved.locator}
 
 	theirs := settings{
 		Form: part.Form, ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values, SecretValues: len(part.Secrets) > 0,
@@ -128,7 +128,7 @@ func (r *Revision) with(s settings) (*Revision, error) {
 		return nil, errors.New("values hold something that is not JSON, such as a number that is not finite")
 	}
 	other := *r
-	other.Inputs, other.resolved = cache.Digest(append(inputs, r.Inputs...)), &resolved{r.resolved.content, r.resolved.env, s}
+	other.Inputs, other.resolved = cache.Digest(append(inputs, r.Inputs...)), &resolved{r.resolved.content, r.resolved.env, s, r.resolved.locator}
 	return &other, nil
 }
 

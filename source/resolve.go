@@ -42,6 +42,7 @@ type resolved struct {
 	content  *fetch.Revision
 	env      fetch.Env
 	settings settings
+	locator  locator
 }
 
 // Resolve finds a source's current revision, and downloads no more than it must.
@@ -105,6 +106,6 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 		Locator:  content.Locator,
 		Path:     path,
 		Inputs:   cache.Digest(inputs),
-		resolved: &resolved{content, env, t.settings},
+		resolved: &resolved{content, env, t.settings, t.locator},
 	}, nil
 }

@@ -37,6 +37,8 @@ type Options struct {
 	// DerivedNames says that the user did not choose the sources' names. A
 	// source then fails if its inventory was made from another locator.
 	DerivedNames bool
+	// Diff has a report say what changes in each CRD, and AllObjects name every object that a finding concerns.
+	Diff, AllObjects bool
 }
 
 // Syncer syncs the sources of one config into one cluster. It is safe for
@@ -52,7 +54,7 @@ type Syncer struct {
 func New(restConfig *rest.Config, opts Options) (*Syncer, error) {
 	reconciler, err := reconcile.New(restConfig, reconcile.Options{
 		Namespace: cmp.Or(opts.Namespace, config.DefaultNamespace), Loader: opts.Loader, ToolVersion: opts.ToolVersion,
-		WatchedCRDs: opts.WatchedCRDs, DerivedNames: opts.DerivedNames,
+		WatchedCRDs: opts.WatchedCRDs, DerivedNames: opts.DerivedNames, Diff: opts.Diff, AllObjects: opts.AllObjects,
 	})
 	if err != nil {
 		return nil, err
@@ -67,9 +69,13 @@ func (s *Syncer) Plan(ctx context.Context, sources []config.Source, names ...str
 }
 
 // Sync syncs the sources wave by wave, and waits until their CRDs are usable.
-// names, if any, narrow it to those sources.
+// names, if any, narrow it to those sources. It also deletes the backups that have expired.
 func (s *Syncer) Sync(ctx context.Context, sources []config.Source, names ...string) report.Report {
-	return s.runOnce(ctx, sources, controller.Options{Only: names})
+	result := s.runOnce(ctx, sources, controller.Options{Only: names})
+	if result.Error == "" {
+		_ = s.reconciler.Backups.Expire(ctx) // That is no source's failure, and the next sync tries again.
+	}
+	return result
 }
 
 func (s *Syncer) runOnce(ctx context.Context, sources []config.Source, opts controller.Options) report.Report {
@@ -98,7 +104,7 @@ type Progress struct {
 	Stage  Stage
 	// CRD is set where the step is about one.
 	CRD string
-	// Done of Total CRDs are through the stage. Migrating counts objects, and has no Total.
+	// Done of Total CRDs are through the stage. Migrating and Restoring count objects, and have no Total.
 	Done, Total int
 }
 
@@ -118,6 +124,8 @@ const (
 	// Outdated comes after Finished, if a slow check has ended and its result is not the reported one.
 	// Only a Syncer with WatchedCRDs finishes before such a check.
 	Outdated Stage = progress.Outdated
+	// Restoring is the one stage of Restore.
+	Restoring Stage = progress.Restoring
 )
 
 func (s *Syncer) report(source string, step progress.Step) {

@@ -13,14 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/cmd/crdsync/internal/printer"
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/internal/schemadiff"
+	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
 )
 
 func newDiffCommand(g *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "diff OLD [NEW]",
+		Use:   "diff [OLD [NEW]]",
 		Short: "Compare two sources' CRDs for breaking changes",
 		Long: `Compare two sources' CRDs for breaking changes. It needs no cluster.
 
@@ -30,15 +32,24 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
   crdsync diff keda --repo https://kedacore.github.io/charts --old-version 2.2.0 --new-version 2.20.2
 
   # A release against the working tree, as a comment for a pull request
-  crdsync diff oci://ghcr.io/example/charts/widgets:1.4.0 ./charts/widgets -o markdown`,
-		Args: cobra.RangeArgs(1, 2),
+  crdsync diff oci://ghcr.io/example/charts/widgets:1.4.0 ./charts/widgets -o markdown
+
+  # A source of a config, with its values, against another version of it
+  crdsync diff -c crdsync.yaml --source keda --new-version 2.20.2
+
+  # A config before and after an edit
+  crdsync diff -c main/crdsync.yaml -c crdsync.yaml`,
+		Args: cobra.MaximumNArgs(2),
 	}
 	var (
 		flags         sourceFlags
 		before, after locatorFlags
+		files, names  []string
 	)
 	output := addFormat(cmd, "text", "json", "markdown")
 	cmd.Flags().SortFlags = false
+	cmd.Flags().StringArrayVarP(&files, "config", "c", nil, "a config `file` that has the sources, in place of OLD; give it again for NEW")
+	addSourceNames(cmd.Flags(), &names)
 	cmd.Flags().StringVar(&before.version, "old-version", "", "the `version` of OLD")
 	cmd.Flags().StringVar(&after.version, "new-version", "", "the `version` of NEW")
 	cmd.Flags().StringVar(&before.ref, "old-ref", "", "the Git branch, tag or commit of OLD, by `name`")
@@ -48,8 +59,15 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 	cmd.Flags().AddFlagSet(flags.set)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 1 && (before == locatorFlags{} || after == locatorFlags{}) {
-			return errors.New("give two sources, or one with --old-version and --new-version")
+		switch {
+		case len(files) > 0 && (len(args) > 0 || flags.firstSet() != ""):
+			return errors.New("give either config files or sources on the command line, not both")
+		case len(files) == 0 && len(names) > 0:
+			return errors.New("--source picks from a config; name that with -c")
+		case len(files) > 2, len(files) == 1 && before == after:
+			return errors.New("give -c twice, or once with --old-version or --new-version")
+		case len(files) == 0 && (len(args) == 0 || len(args) == 1 && (before == locatorFlags{} || after == locatorFlags{})):
+			return errors.New("give two sources, or one with --old-version and --new-version, or a config with -c")
 		}
 		render := func(location string, own locatorFlags) (*renderedSet, error) {
 			side := flags
@@ -62,6 +80,18 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 				return nil, err
 			}
 			return renderConfig(cmd, g, cfg, nil, *kubeVersion)
+		}
+		if len(files) > 0 {
+			args, render = files, func(file string, own locatorFlags) (*renderedSet, error) {
+				cfg, err := g.loadConfig(file)
+				if err == nil && own != (locatorFlags{}) {
+					err = moveSource(cfg, names, own)
+				}
+				if err != nil {
+					return nil, err
+				}
+				return renderConfig(cmd, g, cfg, names, *kubeVersion)
+			}
 		}
 		old, errOld := render(args[0], before)
 		if errOld != nil && !errors.Is(errOld, source.ErrNoCRDs) {
@@ -85,14 +115,35 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 	return cmd
 }
 
+// moveSource puts the one selected source of a config at another version or ref.
+func moveSource(cfg *config.Config, names []string, to locatorFlags) error {
+	at := slices.IndexFunc(cfg.Sources, func(src config.Source) bool { return len(names) == 0 || src.Name == names[0] })
+	if at < 0 || len(names) > 1 || len(names) == 0 && len(cfg.Sources) > 1 {
+		return errors.New("a version or a ref is that of one source of the config; name it with --source")
+	}
+	switch src := &cfg.Sources[at]; {
+	case src.Git != nil:
+		src.Git.Version, src.Git.Ref = to.version, to.ref
+	case to.ref != "":
+		return fmt.Errorf("%s is not in Git, so it has no ref; give a version", src.Name)
+	case src.OCI != nil:
+		src.OCI.Version, src.OCI.Digest = to.version, ""
+	case src.Helm != nil:
+		src.Helm.Version = to.version
+	default:
+		return fmt.Errorf("%s has no git, oci or helm locator to take a version; give -c twice, with a config for each side", src.Name)
+	}
+	return nil
+}
+
 // exists is true only of a location that is written as a path, since a folder may be named like a chart.
 func exists(location string) bool {
 	_, err := os.Stat(location)
 	return err == nil && strings.ContainsAny(location, `./\`)
 }
 
-func diffSets(before, after *renderedSet) ([]schemadiff.Change, error) {
-	changes := []schemadiff.Change{}
+func diffSets(before, after *renderedSet) ([]report.Change, error) {
+	changes := []report.Change{}
 	for _, name := range sets.List(sets.New(before.names...).Insert(after.names...)) {
 		if before.byName[name].digest == after.byName[name].digest {
 			continue
@@ -102,15 +153,17 @@ func diffSets(before, after *renderedSet) ([]schemadiff.Change, error) {
 		if err := errors.Join(errWas, errIs); err != nil {
 			return nil, fmt.Errorf("comparing %s: %w", name, err)
 		}
-		changes = append(changes, schemadiff.CRDs(was, is)...)
+		for _, c := range schemadiff.CRDs(was, is) {
+			changes = append(changes, report.Change{CRD: c.CRD, Version: c.Version, Path: c.Path, Type: string(c.Type), Breaking: c.Breaking, Detail: c.Detail})
+		}
 	}
 	return changes, nil
 }
 
-func printDiff(out io.Writer, output *format, changes []schemadiff.Change) error {
+func printDiff(out io.Writer, output *format, changes []report.Change) error {
 	switch output.value {
 	case "json":
-		if err := printer.JSON(out, map[string][]schemadiff.Change{"changes": changes}); err != nil {
+		if err := printer.JSON(out, map[string][]report.Change{"changes": changes}); err != nil {
 			return err
 		}
 	case "markdown":
@@ -118,7 +171,7 @@ func printDiff(out io.Writer, output *format, changes []schemadiff.Change) error
 	default:
 		printer.New(out).Diff(changes)
 	}
-	if slices.ContainsFunc(changes, func(c schemadiff.Change) bool { return c.Breaking }) {
+	if slices.ContainsFunc(changes, func(c report.Change) bool { return c.Breaking }) {
 		return exitBlocked
 	}
 	return nil

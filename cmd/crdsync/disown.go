@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crdsync/crdsync/internal/prose"
-	"github.com/crdsync/crdsync/sync"
 )
 
 func newDisownCommand(g *globalFlags) *cobra.Command {
@@ -21,11 +20,7 @@ Take the source out of a running daemon's config first.`,
 		Example: "  crdsync disown keda",
 		Args:    oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			restConfig, err := g.connect()
-			if err != nil {
-				return err
-			}
-			syncer, err := sync.New(restConfig, sync.Options{Namespace: g.namespace()})
+			syncer, err := g.syncer(nil)
 			if err != nil {
 				return err
 			}

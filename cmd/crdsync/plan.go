@@ -27,18 +27,30 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
   crdsync plan keda --repo https://kedacore.github.io/charts --version 2.20.2 -n keda -f values.yaml
 
   # In a pipeline: exit 2 if there are changes
-  crdsync plan -c clusters/prod.yaml --detailed-exitcode -o json`,
+  crdsync plan -c clusters/prod.yaml --detailed-exitcode -o json
+
+  # As a comment for a pull request
+  crdsync plan --context prod --diff -o markdown`,
 	}
 	var selected selection
-	output := addFormat(cmd, "text", "json")
+	output := addFormat(cmd, "text", "json", "markdown")
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 when there are changes")
+	var opts sync.Options
+	cmd.Flags().BoolVar(&opts.Diff, "diff", false, "show what changes in each CRD, and whether that hurts an object here")
+	addAllObjects(cmd, &opts)
 	selected.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		result, err := runOnce(cmd, g, &selected, args, (*sync.Syncer).Plan)
+		result, err := runOnce(cmd, g, &selected, args, opts, (*sync.Syncer).Plan)
 		if err != nil {
 			return err
 		}
-		err = cmp.Or(printReport(cmd, output, result, (*printer.Printer).Plan), exitFor(result))
+		// A pull request has to show a cluster that could not be planned too.
+		show := (*printer.Printer).Plan
+		if output.value == "markdown" {
+			printer.New(cmd.OutOrStdout()).PlanMarkdown(result)
+			show = func(*printer.Printer, report.Report) {}
+		}
+		err = cmp.Or(printReport(cmd, output, result, show), exitFor(result))
 		if err == nil && *detailed && slices.ContainsFunc(result.Sources, report.Source.HasChanges) {
 			return exitChanges
 		}

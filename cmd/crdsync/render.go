@@ -38,7 +38,7 @@ It needs a cluster only for follow and for Secrets.`,
 	kubeVersion := addKubeVersion(cmd)
 	selected.addFlags(cmd)
 	// Accepted, so that a sync's command line works here too.
-	for _, name := range []string{"adopt", "migrate", "allow", "prune", "prune-after", "prune-limit", "observe", "suspend"} {
+	for _, name := range []string{"adopt", "migrate", "allow", "backup", "prune", "prune-after", "prune-limit", "observe", "suspend"} {
 		cmd.Flags().Lookup(name).Hidden = true
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

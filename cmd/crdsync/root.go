@@ -14,6 +14,7 @@ import (
 	"github.com/crdsync/crdsync/internal/kube"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source"
+	"github.com/crdsync/crdsync/sync"
 )
 
 // globalFlags are those of every command.
@@ -56,6 +57,8 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(g),
 		newWaitCommand(g),
 		newDiffCommand(g),
+		newBackupsCommand(g),
+		newRestoreCommand(g),
 		newInitCommand(g),
 		newRBACCommand(g),
 		newDisownCommand(g),
@@ -72,6 +75,19 @@ func newRootCommand() *cobra.Command {
 
 func (g *globalFlags) connect() (*rest.Config, error) {
 	return kube.Connect(g.kubeconfig, g.context, "crdsync/"+build.Version())
+}
+
+func (g *globalFlags) clusterName() string {
+	return kube.ContextName(g.kubeconfig, g.context)
+}
+
+// syncer returns one for a command that reads no config file, and so no source.
+func (g *globalFlags) syncer(progress func(sync.Progress)) (*sync.Syncer, error) {
+	restConfig, err := g.connect()
+	if err != nil {
+		return nil, err
+	}
+	return sync.New(restConfig, sync.Options{Namespace: g.namespace(), Progress: progress})
 }
 
 // namespace is the inventory's, for a command that reads no config file.

@@ -28,9 +28,13 @@ type selection struct {
 
 func (s *selection) addConfigFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&s.file, "config", "c", defaultConfigFile, "the config `file`")
-	flags.Func("source", "work only on the source of this `name`; repeatable", func(names string) error {
-		s.names = append(s.names, strings.Split(names, ",")...)
-		return refuseEmpty(names)
+	addSourceNames(flags, &s.names)
+}
+
+func addSourceNames(flags *pflag.FlagSet, names *[]string) {
+	flags.Func("source", "work only on the source of this `name`; repeatable", func(given string) error {
+		*names = append(*names, strings.Split(given, ",")...)
+		return refuseEmpty(given)
 	})
 }
 

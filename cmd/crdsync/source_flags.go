@@ -68,7 +68,8 @@ func (f *sourceFlags) addPolicyFlags() {
 	s.Lookup("adopt").NoOptDefVal = "*"
 	s.BoolVar(&f.src.Migrate, "migrate", false, "rewrite live objects when an API version is retired")
 	s.IntVar(&f.src.MigrateRate, "migrate-rate", f.src.MigrateRate, "the most objects of one CRD to rewrite in a second")
-	s.StringArrayVar(&f.allow, "allow", nil, "accept a finding, as `code[:crd[:version]]`; repeatable")
+	s.StringArrayVar(&f.allow, "allow", nil, "accept a finding, as `code[:crd[:version[:path]]]`; repeatable")
+	s.StringVar((*string)(&f.src.Backup), "backup", "", "whether to save objects before their values are dropped: the `mode` auto, which is the default, required or off")
 	s.BoolVar(&f.src.Prune, "prune", false, "delete unused CRDs that left the source")
 	s.DurationVar(&f.src.PruneAfter, "prune-after", f.src.PruneAfter, "how long a CRD has to be gone before it is deleted")
 	s.IntVar(&f.src.PruneLimit, "prune-limit", f.src.PruneLimit, "delete none if more CRDs than this leave at once")

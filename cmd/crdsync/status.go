@@ -43,6 +43,7 @@ func newStatusCommand(g *globalFlags) *cobra.Command {
 		if err != nil {
 			result.Error = err.Error()
 		}
+		result.Cluster = g.clusterName()
 		slices.SortStableFunc(result.Sources, func(a, b report.Source) int { return cmp.Compare(placeIn(order, a.Name), placeIn(order, b.Name)) })
 		return printReport(cmd, output, result, func(p *printer.Printer, r report.Report) {
 			if len(r.Sources) == 0 {

@@ -28,13 +28,15 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
   crdsync sync oci://ghcr.io/victoriametrics/helm-charts/victoria-metrics-k8s-stack --version 0.24.5 --adopt
 
   # A chart that retires an API version
-  crdsync sync ./chart.tgz --migrate --allow VersionInUse`,
+  crdsync sync ./chart.tgz --migrate`,
 	}
 	var selected selection
 	output := addFormat(cmd, "text", "json")
+	var opts sync.Options
+	addAllObjects(cmd, &opts)
 	selected.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		result, err := runOnce(cmd, g, &selected, args, (*sync.Syncer).Sync)
+		result, err := runOnce(cmd, g, &selected, args, opts, (*sync.Syncer).Sync)
 		if err != nil {
 			return err
 		}
@@ -43,10 +45,15 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 	return cmd
 }
 
+func addAllObjects(cmd *cobra.Command, opts *sync.Options) {
+	cmd.Flags().BoolVar(&opts.AllObjects, "all-objects", false, "list every object that a finding concerns, with its paths and managers")
+}
+
 type verb func(*sync.Syncer, context.Context, []config.Source, ...string) report.Report
 
 // runOnce plans or syncs. Once the config is read, a failure is part of the report.
-func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []string, do verb) (report.Report, error) {
+func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []string, opts sync.Options, do verb) (result report.Report, _ error) {
+	defer func() { result.Cluster = g.clusterName() }()
 	cfg, err := selected.load(cmd, g, args)
 	if err != nil && cfg != nil {
 		return report.Report{Error: err.Error()}, nil
@@ -60,13 +67,9 @@ func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []str
 	if err := cmp.Or(errConnect, errLoader); err != nil {
 		return report.Report{Error: err.Error()}, nil
 	}
-	syncer, err := sync.New(restConfig, sync.Options{
-		Loader:       loader,
-		Namespace:    cfg.Namespace,
-		ToolVersion:  build.Version(),
-		Progress:     progress.Update,
-		DerivedNames: len(args) == 1 && !cmd.Flags().Changed("name"),
-	})
+	opts.Loader, opts.Namespace, opts.ToolVersion, opts.Progress = loader, cfg.Namespace, build.Version(), progress.Update
+	opts.DerivedNames = len(args) == 1 && !cmd.Flags().Changed("name")
+	syncer, err := sync.New(restConfig, opts)
 	if err != nil {
 		return report.Report{Error: err.Error()}, nil
 	}

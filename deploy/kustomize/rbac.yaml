@@ -47,6 +47,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, update]
+  # For backups, which crdsync may not read again.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -175,11 +175,3 @@ func HasWorkingCA(crd *CRD) bool {
 func IsMetaField(name string) bool {
 	return name == "apiVersion" || name == "kind" || name == "metadata"
 }
-
-// FieldPath returns the path of a field, like spec.replicas.
-func FieldPath(parent, name string) string {
-	if parent == "" {
-		return name
-	}
-	return parent + "." + name
-}

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -27,10 +28,7 @@ const HoldsName = "crdsync.holds"
 // Connect returns the client config for a kubeconfig file and context. Either
 // may be empty, for kubectl's default.
 func Connect(kubeconfig, context, userAgent string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	config, err := load(kubeconfig, context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
 	}
@@ -44,6 +42,18 @@ func Connect(kubeconfig, context, userAgent string) (*rest.Config, error) {
 	// Listing a deprecated version is our job, and a webhook's warning may quote an object.
 	config.WarningHandler = rest.NoWarnings{}
 	return config, nil
+}
+
+// ContextName returns the name of the context that Connect uses. In a pod there is none.
+func ContextName(kubeconfig, context string) string {
+	raw, _ := load(kubeconfig, context).RawConfig()
+	return cmp.Or(context, raw.CurrentContext)
+}
+
+func load(kubeconfig, context string) clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
 }
 
 // Reader reads objects of any resource. It connects at the first read, so that

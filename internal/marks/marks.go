@@ -27,6 +27,9 @@ const (
 	// Conversion says that a CRD has a webhook, where no entry of its managedFields may.
 	Conversion = "crdsync.dev/conversion"
 
+	// OwningInventory names the inventory that has a CRD, as in cli-utils.
+	OwningInventory = "config.k8s.io/owning-inventory"
+
 	wave = "crdsync.dev/wave"
 )
 
@@ -52,6 +55,11 @@ func IsOwnership(key string) bool {
 		return key != argoWave
 	}
 	return key == "app.kubernetes.io/managed-by" || key == "app.kubernetes.io/instance"
+}
+
+// IsOurs reports whether crdsync adds this label or annotation to the CRDs that it manages.
+func IsOurs(key string) bool {
+	return strings.HasPrefix(key, "crdsync.dev/") && key != wave || slices.Contains([]string{OwningInventory, helmPolicy, fluxPrune, argoOptions}, key)
 }
 
 // KeepFromNeighbours returns the annotations that stop Helm, Flux and Argo CD

@@ -3,6 +3,7 @@ package prose
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -42,6 +43,16 @@ func List(items []string, limit int) string {
 		return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 	}
 	return strings.Join(items, "")
+}
+
+var plainWord = regexp.MustCompile(`^[\w.,:/@+=-]+$`)
+
+// ShellWord quotes text, if it has to, so that a shell takes it as one word and expands nothing.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // Inert escapes the characters by which text from a source could steer a

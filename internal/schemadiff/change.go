@@ -39,15 +39,26 @@ const (
 	Unclassified Type = "Unclassified"
 )
 
+// Changes that only All reports. None of them is breaking.
+const (
+	// DescriptionChanged stands for all that only documents a version's schema, if nothing else in that changes.
+	DescriptionChanged Type = "DescriptionChanged"
+	// SpecChanged is about the rest of the spec, such as printer columns.
+	SpecChanged Type = "SpecChanged"
+	// MetadataChanged is about a label or an annotation, and MarksChanged about one that crdsync adds.
+	MetadataChanged Type = "MetadataChanged"
+	MarksChanged    Type = "MarksChanged"
+)
+
 // Change is one difference between two revisions of a CRD.
 type Change struct {
-	CRD     string `json:"crd"`
-	Version string `json:"version"`
-	Path    string `json:"path"`
-	Type    Type   `json:"type"`
+	CRD     string
+	Version string
+	Path    string
+	Type    Type
 	// Breaking is true if some object or client that works today might not.
-	Breaking bool   `json:"breaking"`
-	Detail   string `json:"detail"`
+	Breaking bool
+	Detail   string
 
 	// fillsIn marks a new field that breaks nothing, but brings a default.
 	fillsIn bool
@@ -66,4 +77,23 @@ func DropsValues(changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool {
 		return c.Breaking && (c.prunes || c.Type == FieldRemoved || c.Type == UnknownFieldsPruned || c.Type == TypeChanged)
 	})
+}
+
+// IsInSchema reports whether the change is to what a version's schema keeps, accepts or fills in.
+func (c Change) IsInSchema() bool {
+	return slices.Contains([]Type{
+		FieldAdded, FieldRemoved, TypeChanged, ConstraintTightened, ConstraintLoosened,
+		RequiredAdded, RuleAdded, DefaultChanged, ListTypeChanged, UnknownFieldsPruned, Unclassified,
+	}, c.Type)
+}
+
+// Place returns the change's path or, if it has none, the part of the CRD that it is in.
+func (c Change) Place() string {
+	switch {
+	case c.Path != "":
+		return c.Path
+	case c.Version != "":
+		return "spec.versions[" + c.Version + "]"
+	}
+	return map[Type]string{ScopeChanged: "spec.scope", NamesChanged: "spec.names", ConversionChanged: "spec.conversion"}[c.Type]
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/prose"
 )
 
 func (w *walker) compareConstraints(path string, before, after *schema) {
@@ -22,22 +23,22 @@ func (w *walker) compareConstraints(path string, before, after *schema) {
 	compareBound(w, path, "minProperties", before.MinProperties, after.MinProperties)
 	compareBound(w, path, "maxProperties", before.MaxProperties, after.MaxProperties)
 	if before.ExclusiveMinimum != after.ExclusiveMinimum {
-		w.constraint(path, after.ExclusiveMinimum, "exclusiveMinimum")
+		w.constraint(path, after.ExclusiveMinimum, "exclusiveMinimum "+fromTo(before.ExclusiveMinimum, after.ExclusiveMinimum))
 	}
 	if before.ExclusiveMaximum != after.ExclusiveMaximum {
-		w.constraint(path, after.ExclusiveMaximum, "exclusiveMaximum")
+		w.constraint(path, after.ExclusiveMaximum, "exclusiveMaximum "+fromTo(before.ExclusiveMaximum, after.ExclusiveMaximum))
 	}
 	if before.Nullable != after.Nullable {
-		w.constraint(path, before.Nullable, "nullable")
+		w.constraint(path, before.Nullable, "nullable "+fromTo(before.Nullable, after.Nullable))
 	}
 	if before.Pattern != after.Pattern {
-		w.constraint(path, after.Pattern != "", "pattern")
+		w.constraint(path, after.Pattern != "", "pattern "+fromTo(orNone(before.Pattern), orNone(after.Pattern)))
 	}
 	if before.Format != after.Format {
-		w.constraint(path, after.Format != "", "format")
+		w.constraint(path, after.Format != "", "format "+fromTo(orNone(before.Format), orNone(after.Format)))
 	}
 	if was, is := enumOf(before), enumOf(after); !was.Equal(is) {
-		w.constraint(path, is.Len() > 0 && (was.Len() == 0 || !is.IsSuperset(was)), "enum")
+		w.constraint(path, is.Len() > 0 && (was.Len() == 0 || !is.IsSuperset(was)), describeEnums(was, is))
 	}
 	w.compareRequired(path, before, after)
 	w.compareRules(path, before, after)
@@ -55,9 +56,9 @@ func compareBound[T int64 | float64](w *walker, path, keyword string, before, af
 	switch {
 	case ptr.Equal(before, after):
 	case before == nil:
-		w.constraint(path, true, fmt.Sprintf("%s %v", keyword, *after))
+		w.constraint(path, true, fmt.Sprintf("%s none to %v", keyword, *after))
 	case after == nil:
-		w.constraint(path, false, "no "+keyword)
+		w.constraint(path, false, fmt.Sprintf("%s %v to none", keyword, *before))
 	default:
 		isUpperBound := strings.HasPrefix(keyword, "max")
 		w.constraint(path, (*after < *before) == isUpperBound, keyword+" "+fromTo(*before, *after))
@@ -87,9 +88,35 @@ func (w *walker) compareRules(path string, before, after *schema) {
 	for _, rule := range sets.List(is.Difference(was)) {
 		w.add(path, RuleAdded, true, rule)
 	}
-	if !is.IsSuperset(was) && was.IsSuperset(is) {
-		w.constraint(path, false, "a rule is removed")
+	for _, rule := range sets.List(was.Difference(is)) {
+		w.constraint(path, false, "a rule is removed: "+rule)
 	}
+}
+
+// An enum can have hundreds of values, among which nobody would find the one that differs.
+const shownValues = 12
+
+func describeEnums(was, is sets.Set[string]) string {
+	whole := func(values sets.Set[string]) string {
+		switch {
+		case values.Len() == 0:
+			return orNone("")
+		case values.Len() > shownValues:
+			return prose.Count(values.Len(), "value")
+		}
+		return "[" + strings.Join(sets.List(values), ", ") + "]"
+	}
+	text := "enum " + fromTo(whole(was), whole(is))
+	if max(was.Len(), is.Len()) <= shownValues || min(was.Len(), is.Len()) == 0 {
+		return text
+	}
+	if gone := sets.List(was.Difference(is)); len(gone) > 0 {
+		text += ", without " + prose.List(gone, shownValues)
+	}
+	if added := sets.List(is.Difference(was)); len(added) > 0 {
+		text += ", with " + prose.List(added, shownValues)
+	}
+	return text
 }
 
 func enumOf(s *schema) sets.Set[string] {

@@ -1,6 +1,8 @@
 package schemadiff
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -125,4 +127,22 @@ func Versions(before *crdspec.CRD, from string, after *crdspec.CRD, to string) [
 
 func fromTo[T any](before, after T) string {
 	return fmt.Sprintf("%v to %v", before, after)
+}
+
+func orNone(text string) string {
+	return cmp.Or(text, "none")
+}
+
+// A default or an anyOf can be pages long.
+const longestValue = 200
+
+func asJSON(value any) string {
+	data, _ := json.Marshal(value) // It is a part of a CRD that was decoded from JSON.
+	switch {
+	case string(data) == "null":
+		return orNone("")
+	case len(data) > longestValue:
+		return strings.ToValidUTF8(string(data[:longestValue]), "") + "…"
+	}
+	return string(data)
 }

@@ -39,10 +39,11 @@ func (w *walker) compare(path string, before, after *schema) {
 	w.compareConstraints(path, before, after)
 	w.compareMerging(path, before, after)
 	if none := (apiextensionsv1.JSON{}); !bytes.Equal(ptr.Deref(before.Default, none).Raw, ptr.Deref(after.Default, none).Raw) {
-		w.add(path, DefaultChanged, true, "")
+		w.add(path, DefaultChanged, true, fromTo(asJSON(before.Default), asJSON(after.Default)))
 	}
 	if !sameUnclassified(before, after) {
-		w.add(path, Unclassified, true, "").prunes = before.XEmbeddedResource != after.XEmbeddedResource || allowsAnyKey(before) && !allowsAnyKey(after)
+		detail := fromTo(asJSON(unclassified(before)), asJSON(unclassified(after)))
+		w.add(path, Unclassified, true, detail).prunes = before.XEmbeddedResource != after.XEmbeddedResource || allowsAnyKey(before) && !allowsAnyKey(after)
 	}
 	w.compareFields(path, before, after)
 	w.compareElements(path, itemsOf(before), itemsOf(after), keepsUnknown(after))

@@ -14,7 +14,7 @@ import (
 )
 
 // allows lends a managed CRD the allow list of its source, at the version that the source last offered.
-func (w *webhooks) allows(ctx context.Context, live *crdspec.CRD, code report.Code) bool {
+func (w *webhooks) allows(ctx context.Context, live *crdspec.CRD, finding report.Finding) bool {
 	cfg := w.Config()
 	owner, marked := inventory.OwnerOf(live)
 	if !marked || owner.Namespace != cfg.Namespace || !slices.ContainsFunc(cfg.Sources, func(src config.Source) bool { return len(src.Allow) > 0 }) {
@@ -31,5 +31,5 @@ func (w *webhooks) allows(ctx context.Context, live *crdspec.CRD, code report.Co
 			return source.IsGlob(src) && matched && strings.HasPrefix(owner.Source, src.Name+"-")
 		})
 	}
-	return at >= 0 && cfg.Sources[at].Allows(code, live.Name, inv.Report.Version)
+	return at >= 0 && len(cfg.Sources[at].Accepting(finding, inv.Report.Version)) > 0
 }

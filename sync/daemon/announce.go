@@ -13,6 +13,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/controller"
@@ -29,7 +30,12 @@ func (d *daemon) announceSync(t *target.Target, before report.Source, status con
 		zap.String("version", after.Version), zap.String("revision", after.Revision))
 	changed := before.State != after.State || before.Revision != after.Revision
 	for _, f := range after.Findings {
-		known := slices.ContainsFunc(before.Findings, func(g report.Finding) bool { return g.Code == f.Code && g.CRD == f.CRD && g.Allowed == f.Allowed })
+		known := slices.ContainsFunc(before.Findings, func(g report.Finding) bool {
+			return g.Code == f.Code && g.CRD == f.CRD && g.Allowed == f.Allowed && (!f.Code.TellsOfLoss() || g.Message == f.Message)
+		})
+		if !known && f.Code.TellsOfLoss() {
+			d.event(status.Inventory, corev1.EventTypeWarning, string(f.Code), f.CRD+": "+f.Message)
+		}
 		if !known || f.Allowed && changed {
 			log.Warn("finding", zap.String("code", string(f.Code)), zap.String("crd", f.CRD), zap.Bool("blocking", f.Blocking), zap.Bool("allowed", f.Allowed),
 				zap.String("message", f.Message), zap.Strings("objects", f.Objects))
@@ -71,9 +77,9 @@ func (d *daemon) announceProgress(status controller.Status, step progress.Step) 
 	about := []zap.Field{zap.String("source", status.Name), zap.String("crd", step.CRD)}
 	switch step.Stage {
 	case progress.Repairing:
-		d.Log.Info("repaired drift", about...)
+		d.Log.Info("repaired drift", append(about, zap.Strings("paths", step.Drift))...)
 		d.metrics.repairs.WithLabelValues(status.Name).Inc()
-		d.event(status.Inventory, corev1.EventTypeNormal, "Repaired", "Repaired drift in "+step.CRD)
+		d.event(status.Inventory, corev1.EventTypeNormal, "Repaired", strings.TrimSuffix("Repaired drift in "+step.CRD+", at "+prose.List(step.Drift, 10), ", at "))
 	case progress.Pruning:
 		d.Log.Info("pruned", about...)
 		d.event(status.Inventory, corev1.EventTypeNormal, "Pruned", "Deleted the unused CRD "+step.CRD)

@@ -8,10 +8,12 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -190,6 +192,13 @@ func (d *daemon) runTerm(ctx context.Context, first *config.Config) error {
 	defer cancel()
 	hooks := controller.Hooks{BeforePoll: t.follower.trace, AfterPoll: d.metrics.observePoll, AfterSync: d.announceSync, Log: d.Log}
 	running.Go(func() { t.controller.Run(ctx, hooks) })
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := reconciler.Backups.Expire(ctx); err != nil && ctx.Err() == nil {
+				d.Log.Warn("expired backups stay for now", zap.Error(err))
+			}
+		}, time.Hour)
+	})
 	serveHolds := sync.OnceFunc(func() { running.Go(func() { d.mailbox.Serve(ctx, t.answer) }) })
 	for cfg := first; cfg.Limits == first.Limits; cfg, _ = d.config.current() {
 		for _, gone := range t.controller.SetSources(ctx, t.follower.expand(ctx, cfg.Sources)) {

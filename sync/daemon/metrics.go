@@ -21,6 +21,7 @@ var (
 
 	sourceState = prometheus.NewDesc("crdsync_source_state", "1 for the state that the source is in, and 0 for the others.", []string{"source", "state"}, nil)
 	sourceInfo  = prometheus.NewDesc("crdsync_source_info", "Always 1; the labels are the source's wave and latest version.", []string{"source", "wave", "version"}, nil)
+	versionInfo = prometheus.NewDesc("crdsync_source_version_info", "Always 1; the labels are the version that is wanted, and the one last made Ready.", []string{"source", "version", "installed_version"}, nil)
 	sourceCRDs  = prometheus.NewDesc("crdsync_source_crds", "The CRDs in the source's last report.", []string{"source"}, nil)
 	lastSuccess = prometheus.NewDesc("crdsync_source_last_success_timestamp_seconds", "When this process last found the source Ready.", []string{"source"}, nil)
 	findings    = prometheus.NewDesc("crdsync_source_findings", "The findings in the source's last report.", []string{"source", "code", "blocking"}, nil)
@@ -96,7 +97,7 @@ func (m *metrics) forget(source string) {
 
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{buildInfo, leader, configOK, sourceState, sourceInfo, sourceCRDs, lastSuccess, findings} {
+	for _, desc := range []*prometheus.Desc{buildInfo, leader, configOK, sourceState, sourceInfo, versionInfo, sourceCRDs, lastSuccess, findings} {
 		descriptions <- desc
 	}
 }
@@ -121,6 +122,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge(sourceState, oneIf(source.State == state), source.Name, string(state))
 		}
 		gauge(sourceInfo, 1, source.Name, strconv.Itoa(source.Wave), source.Version)
+		gauge(versionInfo, 1, source.Name, source.Version, source.InstalledVersion)
 		gauge(sourceCRDs, float64(len(source.CRDs)), source.Name)
 		if !source.LastReady.IsZero() {
 			gauge(lastSuccess, float64(source.LastReady.Unix()), source.Name)

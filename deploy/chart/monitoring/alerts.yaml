@@ -2,6 +2,18 @@
 groups:
   - name: crdsync
     rules:
+      - alert: CrdsyncValuesHidden
+        expr: max by (namespace, source) (crdsync_source_findings{code="ValuesHidden"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A CRD of {{ $labels.source }} has dropped fields in which objects had values.
+          description: Each object loses them for good at its next write. "crdsync status" gives the command that brings them back.
+      - alert: CrdsyncCRDDeleted
+        expr: max by (namespace, source) (crdsync_source_findings{code="Recreated"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A CRD of {{ $labels.source }} was deleted, and its objects with it.
+          description: Run "crdsync status" for its name, and apply the objects again.
       - alert: CrdsyncSourceBlocked
         expr: max by (namespace, source) (crdsync_source_state{state="Blocked"}) == 1
         for: 15m

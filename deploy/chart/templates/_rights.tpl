@@ -1,10 +1,12 @@
 {{/* What the config's sources do, as JSON. It decides the roles. */}}
 {{- define "crdsync.needs" -}}
 {{- $sources := include "crdsync.sources" . | fromJsonArray }}
-{{- $needs := dict "write" (empty $sources) "secrets" list }}
+{{- $needs := dict "write" (empty $sources) "backup" (empty $sources) "secrets" list }}
 {{- range $source := $sources }}
   {{- if not (include "crdsync.isTrue" $source.observe) }}
     {{- $_ := set $needs "write" true }}
+    {{- /* In YAML 1.1, an unquoted off is false. */}}
+    {{- if not (has (toString $source.backup | lower) (list "off" "false" "no" "n")) }}{{ $_ := set $needs "backup" true }}{{ end }}
     {{- range list "migrate" "prune" }}
       {{- if include "crdsync.isTrue" (get $source .) }}{{ $_ := set $needs . true }}{{ end }}
     {{- end }}

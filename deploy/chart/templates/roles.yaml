@@ -23,6 +23,11 @@ rules:
     resources: [leases]
     resourceNames: [crdsync]
     verbs: [get, update]
+  {{- if (include "crdsync.needs" $ | fromJson).backup }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, delete]
+  {{- end }}
   {{- if (include "crdsync.needs" $ | fromJson).hold }}
   - apiGroups: [""]
     resources: [configmaps]

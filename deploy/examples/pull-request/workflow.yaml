@@ -18,9 +18,7 @@ jobs:
       # This needs no cluster. Exit 3 means a breaking change, and plan says whether it hurts.
       - name: Compare the schemas
         run: |
-          crdsync render -c old/crdsync.yaml > old.yaml
-          crdsync render -c new/crdsync.yaml > new.yaml
-          crdsync diff old.yaml new.yaml -o markdown >> "$GITHUB_STEP_SUMMARY" || test $? -eq 3
+          crdsync diff -c old/crdsync.yaml -c new/crdsync.yaml -o markdown >> "$GITHUB_STEP_SUMMARY" || test $? -eq 3
 
       # Use an account that can only read: a pull request decides what runs here.
       - name: Check against the live objects
@@ -29,4 +27,4 @@ jobs:
           KUBECONFIG_CONTENT: ${{ secrets.READ_ONLY_KUBECONFIG }}
         run: |
           printf '%s' "$KUBECONFIG_CONTENT" > "$KUBECONFIG"
-          crdsync plan -c new/crdsync.yaml
+          crdsync plan -c new/crdsync.yaml --diff -o markdown >> "$GITHUB_STEP_SUMMARY"

@@ -48,6 +48,8 @@ type Revision struct {
 	Locator string
 	// Fetch verifies the content that has Digest and writes it out.
 	Fetch func(ctx context.Context, into archive.Folder) (Tree, error)
+	// Published lists the versions in the same repository. It is nil for a source that has none.
+	Published func(context.Context) ([]string, error)
 }
 
 // ParseURL parses a URL that has a host. Its error does not quote the URL,

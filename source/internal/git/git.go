@@ -81,6 +81,15 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Git, commit stri
 			}
 			return fetch.Find(ctx, into.Dir, locator.Path, into)
 		},
+		Published: func(ctx context.Context) ([]string, error) {
+			ctx, hangUp := context.WithCancel(ctx)
+			defer hangUp()
+			s, err := r.connect(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("repository %s: %w", r, err)
+			}
+			return namesUnder(s.refs, tagsPrefix+locator.TagPrefix), nil
+		},
 	}, nil
 }
 

@@ -42,7 +42,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Helm, digest str
 	defer client.Close()
 
 	where := credentials.Display(repo) + "/" + locator.Chart
-	chosen, err := choose(ctx, env.Cache, client, repo, locator)
+	chosen, published, err := choose(ctx, env.Cache, client, repo, locator)
 	if err != nil {
 		return nil, fmt.Errorf("chart %s: %w", where, err)
 	}
@@ -51,6 +51,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Helm, digest str
 		return nil, fmt.Errorf("chart %s %s: %w", where, chosen.Version, err)
 	}
 	rev.Version, rev.Locator = chosen.Version, "helm:"+where
+	rev.Published = func(context.Context) ([]string, error) { return published, nil }
 	return rev, nil
 }
 
@@ -58,11 +59,11 @@ func trimIndex(repoPath string) string {
 	return strings.TrimRight(strings.TrimSuffix(repoPath, "/index.yaml"), "/")
 }
 
-func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *url.URL, locator config.Helm) (entry, error) {
+func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *url.URL, locator config.Helm) (_ entry, published []string, _ error) {
 	index := web.File{URL: repo.JoinPath("index.yaml"), Compress: true}
 	digest, err := client.Current(ctx, index)
 	if err != nil {
-		return entry{}, err
+		return entry{}, nil, err
 	}
 	// The chart's entries are cached, so a poll of an unchanged index parses nothing.
 	entries, err := cache.LoadOrCompute(store, "index "+digest+" "+locator.Chart, func() ([]entry, error) {
@@ -74,7 +75,7 @@ func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *u
 		return readIndex(blob, locator.Chart)
 	})
 	if err != nil {
-		return entry{}, err
+		return entry{}, nil, err
 	}
 	versions := make([]string, len(entries))
 	for i, e := range entries {
@@ -82,9 +83,9 @@ func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *u
 	}
 	chosen, err := version.Select(locator.Version, versions)
 	if err != nil {
-		return entry{}, err
+		return entry{}, nil, err
 	}
-	return entries[slices.Index(versions, chosen)], nil
+	return entries[slices.Index(versions, chosen)], versions, nil
 }
 
 func resolveEntry(ctx context.Context, env fetch.Env, client *web.Client, repo *url.URL, name string, e entry) (*fetch.Revision, error) {

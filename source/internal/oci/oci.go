@@ -64,6 +64,15 @@ func ResolveListed(ctx context.Context, env fetch.Env, locator config.OCI, liste
 			defer session.client.Close()
 			return session.fetch(ctx, config.OCI{Version: tag, Digest: digest, Path: locator.Path}, into)
 		},
+		Published: func(ctx context.Context) ([]string, error) {
+			session := *repo
+			defer session.client.Close()
+			if err := session.connect(ctx); err != nil {
+				return nil, err
+			}
+			tags, err := session.tags(ctx)
+			return tags, session.explain(err)
+		},
 	}, nil
 }
 

@@ -41,6 +41,16 @@ func Select(want string, published []string) (string, error) {
 	return "", noMatch(want, wanted, candidates, published)
 }
 
+// Before returns the published releases that are older than a version, oldest first. It leaves out pre-releases.
+func Before(version string, published []string) (releases []string) {
+	for _, c := range slices.Backward(highestFirst(published)) {
+		if c.parsed.Prerelease() == "" && semtag.IsOlder(c.text, version) {
+			releases = append(releases, c.text)
+		}
+	}
+	return releases
+}
+
 type candidate struct {
 	text   string
 	parsed *semver.Version

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/crdsync/crdsync/inventory"
@@ -21,18 +22,19 @@ type aftermath struct {
 
 	// The rest is set once done is closed.
 	done           chan struct{}
-	hidden, unseen []report.Finding
+	findings       []report.Finding
 	mayNameRemoved bool
 }
 
 // begin takes over the check that is watching the objects, if there is one.
-func (a *aftermath) begin(ctx context.Context, written *cluster.Metadata, watching *check.Change) {
+func (a *aftermath) begin(ctx context.Context, written *cluster.Metadata, watching *check.Change, backUp func(context.Context, *check.Change) error) {
 	a.crd, a.changedAt, a.done = written, written.ResourceVersion, make(chan struct{})
 	go func() {
 		defer close(a.done)
 		if watching != nil {
 			arrived := watching.Scan.Finish(ctx)
-			a.hidden, a.unseen = check.ValuesHidden(watching, arrived), check.LastMomentUnseen(watching, arrived)
+			a.findings = slices.Concat(check.ValuesHidden(watching, arrived), check.LastMomentUnseen(watching, arrived),
+				check.LateValuesNotBackedUp(written.Name, backUp(ctx, watching)))
 			a.mayNameRemoved = arrived.Of(scan.NamesRemoved).Count > 0 || arrived.Unwatched != nil ||
 				watching.Found().Unwatched != nil && watching.Source.Migrate
 		}
@@ -45,9 +47,12 @@ func (a *Applier) collectAftermath(ctx context.Context, inv *inventory.Inventory
 	for _, w := range writes {
 		for _, after := range w.written {
 			<-after.done
-			w.ObjectFindings = append(w.ObjectFindings, after.unseen...)
-			for _, finding := range after.hidden {
-				inv.Incidents = append(inv.Incidents, inventory.Incident{Time: time.Now().UTC().Truncate(time.Second), Finding: finding})
+			for _, finding := range after.findings {
+				if finding.Code.TellsOfLoss() {
+					inv.Incidents = append(inv.Incidents, inventory.Incident{Time: time.Now().UTC().Truncate(time.Second), Finding: finding})
+				} else {
+					w.ObjectFindings = append(w.ObjectFindings, finding)
+				}
 			}
 		}
 	}

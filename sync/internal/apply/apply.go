@@ -11,6 +11,7 @@ import (
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/health"
 	"github.com/crdsync/crdsync/sync/internal/limit"
@@ -77,11 +78,18 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) (Result, error) {
 		err = a.awaitUsable(ctx, unchanged)
 	}
 	if err == nil && len(writes) > 0 {
+		occasion := occasionOf(p, result.Inventory)
+		for _, w := range writes {
+			w.occasion = occasion
+		}
 		result.Wrote, err = true, a.writeAll(ctx, p, result.Inventory, writes)
 	}
 	for _, w := range writes {
 		if w.createdAt.After(result.CreatedAt) {
 			result.CreatedAt = w.createdAt
+		}
+		if w.backedUp.Load() && len(w.written) > 0 {
+			w.ObjectFindings = check.NoteBackup(w.ObjectFindings, w.occasion.Source, w.occasion.ID())
 		}
 		if len(w.written) > 0 {
 			result.Changed, result.Written[w.Name] = append(result.Changed, w.Name), w.written[len(w.written)-1].crd
@@ -120,7 +128,7 @@ func (a *Applier) writeAll(ctx context.Context, p *plan.Plan, inv *inventory.Inv
 				if p.Rewrites() {
 					a.Repairs.Count(w.Name)
 				}
-				written(w.Name)
+				written(w.Name, w.Drift...)
 			}
 			return nil
 		})

@@ -27,8 +27,11 @@ func (a *Applier) begin(ctx context.Context, p *plan.Plan, inv *inventory.Invent
 		return a.Store.Verify(ctx, inv)
 	}
 	revision := p.Target.Revision
+	if inv.Attempt == nil || inv.AttemptBegan.IsZero() {
+		inv.AttemptBegan = time.Now().Truncate(time.Second)
+	}
 	inv.Attempt = &revision
-	inv.Report = report.Source{Name: inv.Owner.Source, Version: revision.Version, Revision: revision.ID, State: report.Progressing}
+	inv.Report = report.Source{Name: inv.Owner.Source, Version: revision.Version, InstalledVersion: inv.Ready.Version, Revision: revision.ID, State: report.Progressing}
 	for _, s := range p.Steps {
 		inv.Report.CRDs = append(inv.Report.CRDs, report.CRD{Name: s.Name, Action: s.Action})
 	}

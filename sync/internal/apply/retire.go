@@ -53,7 +53,11 @@ func (w *write) retireVersions(ctx context.Context) error {
 		}
 	}
 
+	watching := w.Watch
 	w.StopWatching()
+	if err := w.backUp(ctx, watching); err != nil {
+		return err
+	}
 	if err := w.migrate(ctx, live, rendered, w.plan.Target.Source.Migrate); err != nil {
 		return fmt.Errorf("%w; until a sync finishes the migration, the CRD stores %s and keeps its former versions", err, crdspec.Storage(live))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,8 @@ import (
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/backup"
+	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/health"
 	"github.com/crdsync/crdsync/sync/internal/limit"
@@ -34,7 +37,9 @@ type write struct {
 	applier   *Applier
 	plan      *plan.Plan
 	inventory *inventory.Inventory
+	occasion  backup.Occasion
 
+	backedUp atomic.Bool
 	// migrated is true once the objects have been rewritten.
 	migrated bool
 	// written has each write of the CRD. There are several if it had to be planned again halfway.
@@ -93,7 +98,7 @@ func (w *write) try(ctx context.Context) error {
 		after := &aftermath{resurfacing: scan.PrepareResurfacing(ctx, w.applier.Client, live, next)}
 		written, expect, err := w.put(ctx, next, live)
 		if err == nil {
-			after.begin(ctx, written, w.Watch)
+			after.begin(ctx, written, w.Watch, w.backUp)
 			w.Entry, w.Expect, w.written, w.Watch = w.plan.EntryFor(written), expect, append(w.written, after), nil
 		}
 		return err
@@ -118,7 +123,8 @@ func (w *write) readAsChecked(ctx context.Context) (rendered, live *crdspec.CRD,
 		return rendered, live, err
 	}
 	before := w.ObjectFindings
-	if *w.Step, err = w.plan.Recheck(ctx, *w.Step, rendered, live); err != nil {
+	backUp := func(watching *check.Change) error { return w.backUp(ctx, watching) }
+	if *w.Step, err = w.plan.Recheck(ctx, *w.Step, rendered, live, backUp); err != nil {
 		return nil, nil, err
 	}
 	if w.migrated {
@@ -137,7 +143,7 @@ func withLateHarm(before, since []report.Finding) []report.Finding {
 	for _, f := range since {
 		at := slices.IndexFunc(findings, func(g report.Finding) bool { return g.Code == f.Code })
 		switch {
-		case !f.Code.Blocks():
+		case !f.Code.Blocks() && f.Code != report.NotBackedUp:
 		case at < 0:
 			findings = append(findings, f)
 		case f.Blocking || f.Count > findings[at].Count:

@@ -10,14 +10,6 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
-// ValuesHidden reports on what arrived between Cutover and the moment when the new CRD took effect.
-func ValuesHidden(c *Change, arrived *scan.Result) []report.Finding {
-	lost := arrived.Of(scan.Lost)
-	return about(lost, c.found(report.ValuesHidden,
-		"Just as the CRD changed, a client wrote values to %s, of which the new CRD would %s. They stay in etcd until each object's next write. "+
-			"To read them, put the former CRD back before that; or have the client write them in their new form.", count(lost), losses(arrived)))
-}
-
 // LastMomentUnseen reports on a watch that did not last until the new CRD took effect.
 func LastMomentUnseen(c *Change, arrived *scan.Result) []report.Finding {
 	if arrived.Unwatched == nil {

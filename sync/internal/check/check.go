@@ -12,6 +12,7 @@ import (
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/backup"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/conversion"
 	"github.com/crdsync/crdsync/sync/internal/crschema"
@@ -33,7 +34,7 @@ var (
 	objectStages = [][]check{
 		{conversionUnavailable, unverifiable, dataLoss, invalidObjects, versionInUse, needsMigration, breakingChange},
 		// The first of these lists the whole cluster.
-		{withdrawnVersions, mayMigrate},
+		{withdrawnVersions, mayMigrate, notBackedUp},
 	}
 )
 
@@ -56,9 +57,13 @@ type Change struct {
 	// Repair is true if the render is as it was, and the live CRD is what changed.
 	Repair bool
 	// ReadOnly is true if no write will follow.
-	ReadOnly  bool
-	Names     *Names
-	Referrers *referrers.Index
+	ReadOnly bool
+	// AllObjects has each finding name every object.
+	AllObjects bool
+	Names      *Names
+	Referrers  *referrers.Index
+	// Backup takes in the objects that lose values. It is nil if there is to be none.
+	Backup *backup.Draft
 	// Conversion is what came of trying the live CRD's webhook.
 	Conversion conversion.Outcome
 	// DryRuns is where dry runs that passed are remembered. Reuse says to trust
@@ -98,7 +103,10 @@ func Cutover(ctx context.Context, c *Change) ([]report.Finding, error) {
 
 // List starts the Scan.
 func (c *Change) List(ctx context.Context) {
-	change := scan.Change{Live: c.Live, Next: c.Next, Server: c.Server, Rewrites: c.trims(), ConvertsFirst: c.Route().ConvertsFirst}
+	change := scan.Change{Live: c.Live, Next: c.Next, Server: c.Server, Rewrites: c.trims(), ConvertsFirst: c.Route().ConvertsFirst, AllObjects: c.AllObjects}
+	if c.Backup != nil {
+		change.Observe = c.Backup.Observe
+	}
 	change.ReleaseMoved = func(ctx context.Context, release, version string) bool {
 		return c.Referrers.ReleaseMoved(ctx, release, c.kindAt(version))
 	}
@@ -190,8 +198,12 @@ func about(objects *scan.Tally, findings []report.Finding) []report.Finding {
 	if objects.Count == 0 {
 		return nil
 	}
-	findings[0].Count, findings[0].Objects = objects.Count, objects.Sample
+	setObjects(&findings[0], objects)
 	return findings
+}
+
+func setObjects(f *report.Finding, objects *scan.Tally) {
+	f.Count, f.Objects, f.Paths, f.Affected = objects.Count, objects.Sample, objects.Paths(), objects.Affected()
 }
 
 // How many field paths a message names.

@@ -17,7 +17,11 @@ import (
 const bundleVersion = "gateway.networking.k8s.io/bundle-version"
 
 func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
-	const allow = "allow: [Downgrade] (--allow Downgrade)"
+	allow := c.allowing(report.Downgrade)
+	if reason := olderSource(c); reason != "" && c.mayKeepNewer() {
+		return c.allowable(report.Downgrade, reason, "To roll the operator back and keep the newer CRDs, set keepNewer: true (--keep-newer). "+
+			"Otherwise move the source forward to match, or take the CRD back on purpose with "+allow), nil
+	}
 	if reason := cmp.Or(olderSource(c), olderBundle(c)); reason != "" {
 		return c.allowable(report.Downgrade, reason, "Move the source forward to match, or go back on purpose with "+allow), nil
 	}
@@ -26,6 +30,11 @@ func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
 			"put ours back with "+allow+"; the objects are still checked"), nil
 	}
 	return nil, nil
+}
+
+// mayKeepNewer is false if the setting is on, and has not helped, or if no one version is installed.
+func (c *Change) mayKeepNewer() bool {
+	return !c.Source.KeepNewer && !c.Source.Hold && c.Inventory.Attempt == nil && c.Inventory.Ready.Fingerprint != ""
 }
 
 func olderSource(c *Change) string {

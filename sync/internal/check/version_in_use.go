@@ -137,7 +137,7 @@ func (c *Change) inUse(u users) []report.Finding {
 	}
 	findings := c.allowable(report.VersionInUse,
 		fmt.Sprintf("%s would %s, and %s%s", u.version, fate, prose.Clauses(uses, len(uses)), u.unchecked()), wayOut+c.allowing(report.VersionInUse))
-	findings[0].Count, findings[0].Objects = u.writers.Count, u.writers.Sample
+	setObjects(&findings[0], u.writers)
 	return findings
 }
 

@@ -85,3 +85,14 @@ func Explain(err error, verb string, resource schema.GroupResource) string {
 	}
 	return fmt.Sprintf("the API server answered %d %s; its log says why", status.ErrStatus.Code, status.ErrStatus.Reason)
 }
+
+// IsGone reports whether just this object was not found. A version that is not
+// served is a 404 too, and so is a missing namespace.
+func IsGone(err error, resource schema.GroupResource, name string) bool {
+	var status *apierrors.StatusError
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Group == resource.Group && details.Kind == resource.Resource && details.Name == name
+}

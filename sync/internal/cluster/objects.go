@@ -38,6 +38,32 @@ func (c *objectClient) PatchObject(ctx context.Context, resource schema.GroupVer
 	return at(c.objects.Patch(types.MergePatchType), resource, namespace).Name(name).Param("fieldManager", inventory.FieldManager).Body(body).Do(ctx).Error()
 }
 
+// Addition is a value for a place in an object, which a JSON pointer names.
+type Addition struct {
+	Pointer string
+	Value   any
+}
+
+// AddValues sets values in an object if that is still as given, and returns it as it then is.
+func (c *objectClient) AddValues(
+	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, additions []Addition, manager string, dryRun bool,
+) (*unstructured.Unstructured, error) {
+	operations := []map[string]any{{"op": "replace", "path": "/metadata/resourceVersion", "value": object.GetResourceVersion()}}
+	for _, a := range additions {
+		operations = append(operations, map[string]any{"op": "add", "path": a.Pointer, "value": a.Value})
+	}
+	body, err := json.Marshal(operations)
+	if err != nil {
+		return nil, err
+	}
+	request := at(c.objects.Patch(types.JSONPatchType), resource, object.GetNamespace()).Name(object.GetName()).Param("fieldManager", manager).Body(body)
+	if dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	var written unstructured.Unstructured
+	return &written, kube.Fetch(ctx, request, &written.Object)
+}
+
 // DryRunPatchObject patches no object, and so always fails. Its error shows whether crdsync has the right to PatchObject.
 func (c *objectClient) DryRunPatchObject(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
 	return at(c.objects.Patch(types.MergePatchType), resource, namespace).Name(impossibleName).

@@ -1,6 +1,7 @@
 package crschema
 
 import (
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -8,10 +9,6 @@ import (
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 )
-
-// anyElement stands for a list index or a map key. A map's keys are the user's
-// data, so they stay out of paths.
-const anyElement = "[*]"
 
 // Node is one value of an object, and where it is. Several methods take another form of
 // the object, which is the same object after pruning or defaulting.
@@ -32,9 +29,46 @@ func (n *Node) Path() string {
 	case n.Parent == nil:
 		return ""
 	case n.isItem || n.inMap:
-		return n.Parent.Path() + anyElement
+		return n.Parent.Path() + crdspec.AnyElement
 	}
 	return crdspec.FieldPath(n.Parent.Path(), n.key)
+}
+
+// Place returns the keys and indexes that lead to the value. Unlike Path, it discloses a map's keys.
+func (n *Node) Place() []string {
+	switch {
+	case n.Parent == nil:
+		return nil
+	case n.isItem:
+		return append(n.Parent.Place(), strconv.Itoa(n.index))
+	}
+	return append(n.Parent.Place(), n.key)
+}
+
+// At returns the value at a Place below the node, or nil.
+func (n *Node) At(place []string) *Node {
+	for _, step := range place {
+		n = n.Child(step)
+	}
+	return n
+}
+
+// Child returns the value at a key or an index of a Place, or nil. The node may be nil too.
+func (n *Node) Child(step string) *Node {
+	if n == nil {
+		return nil
+	}
+	switch parent := n.Value.(type) {
+	case map[string]any:
+		if value, ok := parent[step]; ok {
+			return n.field(step, value)
+		}
+	case []any:
+		if index, err := strconv.Atoi(step); err == nil && 0 <= index && index < len(parent) {
+			return n.item(index, parent[index])
+		}
+	}
+	return nil
 }
 
 // InStatus reports whether a path is the status or lies under it.

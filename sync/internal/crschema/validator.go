@@ -253,7 +253,7 @@ func schemaPath(field string, root *Shape) string {
 	at := &Node{Shape: root}
 	for rest := field; rest != "" && at.Shape != nil; rest = strings.TrimPrefix(rest, ".") {
 		if at.Shape.AdditionalProperties != nil {
-			return at.Path() + anyElement
+			return at.Path() + crdspec.AnyElement
 		}
 		if strings.HasPrefix(rest, "[") {
 			_, rest, _ = strings.Cut(rest, "]")

@@ -29,7 +29,7 @@ type Judge struct {
 }
 
 // Allows reports whether the source that manages a CRD, if there is one, accepts a finding on it.
-type Allows func(ctx context.Context, live *crdspec.CRD, code report.Code) bool
+type Allows func(ctx context.Context, live *crdspec.CRD, finding report.Finding) bool
 
 // New returns a Judge whose checks end with ctx. It makes no request.
 func New(ctx context.Context, client *cluster.Client, allows Allows) *Judge {

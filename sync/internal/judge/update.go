@@ -56,7 +56,7 @@ func (u *update) begin(ctx context.Context) (Verdict, refresh) {
 		Write:  &merge.Write{Live: u.live, Next: u.next, SpecChanges: true},
 		Client: u.client, Server: server, ReadOnly: true, Referrers: u.referrers.Since(u.client, time.Now()),
 		Deployers: marks.Claims(u.live),
-		Review:    &check.Review{Allows: func(code report.Code) bool { return u.allows(ctx, u.live, code) }},
+		Review:    &check.Review{Allows: func(f report.Finding) bool { return u.allows(ctx, u.live, f) }},
 	}
 	if convertsAnew(u.live, u.next) {
 		patient, cancel := context.WithTimeout(ctx, conversionPatience)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/crdsync/crdsync/config"
 )
@@ -57,6 +58,9 @@ const (
 	// Work that takes longer is waiting for something, and must not hold up other sources.
 	schemaLease = 10 * time.Second
 )
+
+// ObjectConflicts is for a patch of an object, which can conflict several times if its controller keeps writing it.
+var ObjectConflicts = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 
 // Schemas bounds the schemas in memory, however many sources are at work.
 type Schemas chan struct{}

@@ -4,9 +4,12 @@ package managed
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/crdsync/crdsync/internal/crdspec"
 )
 
 // Fields returns the fields that an entry owns.
@@ -20,6 +23,21 @@ func Fields(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 		return nil, fmt.Errorf("the managedFields entry of %q does not parse; remove that entry", entry.Manager)
 	}
 	return fields, nil
+}
+
+// Touches reports whether a decoded fieldsV1 has anything at or below a path like spec.ports[*].name,
+// or an atomic value above it.
+func Touches(fields map[string]any, path string) bool {
+	for key, below := range fields {
+		rest, matches := crdspec.CutPath(path, crdspec.AnyElement)
+		if name, isField := strings.CutPrefix(key, "f:"); isField && !matches {
+			rest, matches = crdspec.CutPath(path, name)
+		}
+		if children, _ := below.(map[string]any); matches && key != "." && (rest == "" || len(children) == 0 || Touches(children, rest)) {
+			return true
+		}
+	}
+	return false
 }
 
 // WithFields returns the entry, owning just the given fields.

@@ -156,9 +156,18 @@ func HasWebhook(crd metav1.Object) bool {
 // LastWriter returns the manager, other than crdsync, that last wrote the CRD
 // itself rather than its status, or "".
 func LastWriter(crd metav1.Object) string {
+	return lastWriter(crd, func(string) bool { return true })
+}
+
+// LastInstaller is LastWriter among the Installers.
+func LastInstaller(crd metav1.Object) string {
+	return lastWriter(crd, sets.New(Installers(crd)...).Has)
+}
+
+func lastWriter(crd metav1.Object, counts func(manager string) bool) string {
 	var last metav1.ManagedFieldsEntry
 	for _, e := range crd.GetManagedFields() {
-		if e.Manager != inventory.FieldManager && e.Subresource == "" && (last.Manager == "" || !e.Time.Before(last.Time)) {
+		if e.Manager != inventory.FieldManager && e.Subresource == "" && counts(e.Manager) && (last.Manager == "" || !e.Time.Before(last.Time)) {
 			last = e
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -15,20 +14,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/crschema"
+	"github.com/crdsync/crdsync/sync/internal/limit"
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
 const rewriters = 4
-
-// An object that its controller keeps writing can conflict several times before a patch succeeds.
-var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 
 type rewriter struct {
 	*Migration
@@ -92,7 +88,7 @@ func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructure
 	_, stored := r.attempt.stored.Load(object.GetUID())
 	inOldVersion := len(r.Route.Stranded) > 0 && !stored
 	verb, listed := "patch", object.GetResourceVersion()
-	err := retry.RetryOnConflict(conflictBackoff, func() (err error) {
+	err := retry.RetryOnConflict(limit.ObjectConflicts, func() (err error) {
 		if object == nil {
 			if object, err = r.Client.GetObject(ctx, r.resource.WithVersion(r.storage), namespace, name); err != nil {
 				verb = "get"
@@ -109,9 +105,9 @@ func (r *rewriter) rewrite(ctx context.Context, object *unstructured.Unstructure
 		return err
 	})
 	switch {
-	case err == nil, isGone(err, r.resource, name):
+	case err == nil, cluster.IsGone(err, r.resource, name):
 		return nil
-	case isGone(err, corev1.Resource("namespaces"), namespace):
+	case cluster.IsGone(err, corev1.Resource("namespaces"), namespace):
 		return errors.New("its namespace no longer exists; create that again, and then delete the object or keep it")
 	case apierrors.IsConflict(err):
 		return errors.New("a client wrote it again before each try; sync again when it is quieter")
@@ -156,15 +152,4 @@ func (r *rewriter) versionFor(object crschema.Object) string {
 		}
 	}
 	return r.storage
-}
-
-// isGone reports whether just this object was not found. A version that is not
-// served is a 404 too, and so is a missing namespace.
-func isGone(err error, resource schema.GroupResource, name string) bool {
-	var status *apierrors.StatusError
-	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
-		return false
-	}
-	details := status.ErrStatus.Details
-	return details != nil && details.Group == resource.Group && details.Kind == resource.Resource && details.Name == name
 }

@@ -8,8 +8,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/internal/marks"
+	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
@@ -95,22 +97,43 @@ func (c *checker) compare(ctx context.Context, s *Step, rendered, live *crdspec.
 	if s.Wave, err = marks.Wave(rendered); err != nil {
 		return err
 	}
+	var objects *scan.Result
 	if c.rewrites && c.planner.Repairs.pause(s.Name, c.Target.Source.Interval) {
 		s.Findings = append(s.Findings, contended(s.Name, live, c.Target.Source.Interval))
 		if live != nil {
 			s.Findings = append(s.Findings, c.neighbourFindings(live, write.Next)...)
 		}
-	} else if err := c.checkWrite(ctx, s, write, reuseDryRuns); err != nil {
+	} else if objects, err = c.checkWrite(ctx, s, write, reuseDryRuns); err != nil {
+		return err
+	}
+	if err := c.describe(s, write, objects); err != nil {
 		return err
 	}
 	c.yieldToRelease(s, live)
 	return nil
 }
 
-func (c *checker) checkWrite(ctx context.Context, s *Step, write *merge.Write, reuseDryRuns bool) error {
+// describe gives a step its Diff and its Drift.
+func (c *checker) describe(s *Step, write *merge.Write, objects *scan.Result) error {
+	isDrift := c.IsRepair() && write.Live != nil
+	if !c.planner.Diff && !isDrift {
+		return nil
+	}
+	changes, err := schemadiff.All(write.Live, write.Next)
+	if c.planner.Diff {
+		s.Diff = check.Diff(changes, objects)
+	}
+	if isDrift {
+		s.Drift = check.Drift(changes)
+	}
+	return err
+}
+
+// checkWrite returns what the change does to the objects, or nil if it is blocked before they are looked at.
+func (c *checker) checkWrite(ctx context.Context, s *Step, write *merge.Write, reuseDryRuns bool) (*scan.Result, error) {
 	change, err := c.newChange(ctx, s, write)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	change.Reuse = reuseDryRuns
 	findings, err := check.CRD(ctx, change)
@@ -119,14 +142,17 @@ func (c *checker) checkWrite(ctx context.Context, s *Step, write *merge.Write, r
 		s.Findings = append(s.Findings, c.neighbourFindings(write.Live, write.Next)...)
 	}
 	if err != nil || s.IsBlocked() {
-		return err
+		return nil, err
 	}
 	s.Watch = change
 	err = s.checkObjects(ctx, check.Objects)
 	if err != nil || s.IsBlocked() || !s.Listed || c.readOnly || change.Found().Of(scan.Exists).Count < manyObjects {
 		s.StopWatching()
 	}
-	return err
+	if change.Conversion.TimedOut && change.Scan == nil {
+		return nil, err
+	}
+	return change.Found(), err
 }
 
 func (c *checker) newChange(ctx context.Context, s *Step, write *merge.Write) (*check.Change, error) {
@@ -136,20 +162,26 @@ func (c *checker) newChange(ctx context.Context, s *Step, write *merge.Write) (*
 		return nil, err
 	}
 	change := &check.Change{
-		Write:     write,
-		Client:    client,
-		Server:    server,
-		Source:    c.Target.Source,
-		Revision:  c.Target.Revision,
-		Inventory: c.Inventory,
-		Deployers: heldRelease(c.Target, name),
-		Foreign:   s.Adopts,
-		Exclusion: func() string { return exclusion(c.Input, name) },
-		Repair:    c.Inventory.CRDs[name].Digest == c.Target.CRDs[name].Digest,
-		ReadOnly:  c.readOnly,
-		Names:     c.names,
-		Referrers: c.planner.referrers.Since(client, c.Target.Polled),
-		DryRuns:   &c.planner.dryRuns,
+		Write:      write,
+		Client:     client,
+		Server:     server,
+		Source:     c.Target.Source,
+		Revision:   c.Target.Revision,
+		Inventory:  c.Inventory,
+		Deployers:  heldRelease(c.Target, name),
+		Foreign:    s.Adopts,
+		Exclusion:  func() string { return exclusion(c.Input, name) },
+		Repair:     c.Inventory.CRDs[name].Digest == c.Target.CRDs[name].Digest,
+		ReadOnly:   c.readOnly,
+		AllObjects: c.planner.AllObjects,
+		Names:      c.names,
+		Referrers:  c.planner.referrers.Since(client, c.Target.Polled),
+		DryRuns:    &c.planner.dryRuns,
+	}
+	if src := c.Target.Source; write.Live != nil && src.BacksUp() && !c.readOnly {
+		// A loss that is not allowed blocks the write, unless it arrives too late for that.
+		mayLose := slices.ContainsFunc(src.Allow, func(a config.Allow) bool { return a.Concerns(report.DataLoss, name, c.Target.Revision.Version) })
+		change.Backup = c.planner.Backups.NewDraft(write.Live, mayLose)
 	}
 	if write.Live != nil && write.SpecChanges && crdspec.HasWebhook(write.Live) {
 		change.Conversion, _ = c.planner.Conversions.Try(ctx, conversion.SpecOf(write.Live), c.began).Wait(ctx)
@@ -167,21 +199,36 @@ func (p *Plan) Replan(ctx context.Context, s Step, inv *inventory.Inventory) (St
 
 // Recheck returns the step with the findings on its objects as of this moment, and with a
 // Watch on them. It lists them again, unless they have been watched without a gap.
-func (p *Plan) Recheck(ctx context.Context, s Step, rendered, live *crdspec.CRD) (Step, error) {
-	for lists := 0; s.Watch == nil || !s.Watch.Scan.IsCurrent() && lists == 0 || s.Watch.Scan.HasGap(); lists++ {
+//
+// backUp is called before that moment, since it may take long, and what arrives meanwhile has to be checked too.
+func (p *Plan) Recheck(ctx context.Context, s Step, rendered, live *crdspec.CRD, backUp func(*check.Change) error) (Step, error) {
+	for lists := 0; lists == 0 || s.Watch.Scan.HasGap(); lists++ {
 		if lists == limit.Conflicts {
 			return s, errors.New("the API server keeps ending the watch of its objects, so they cannot be checked up to the write; sync again")
 		}
-		s.StopWatching()
-		write, err := merge.New(rendered, live, p.WriterOf(s))
-		if err != nil {
-			return s, err
+		if s.Watch == nil || !s.Watch.Scan.IsCurrent() {
+			s.StopWatching()
+			write, err := merge.New(rendered, live, p.WriterOf(s))
+			if err != nil {
+				return s, err
+			}
+			if s.Watch, err = p.checker.newChange(ctx, &s, write); err != nil {
+				return s, err
+			}
+			s.Watch.List(ctx)
 		}
-		if s.Watch, err = p.checker.newChange(ctx, &s, write); err != nil {
-			return s, err
+		if s.Watch.Backup.HasNews() {
+			if err := s.checkObjects(ctx, check.Objects); err != nil || s.IsBlocked() {
+				return s, err
+			}
+			if err := backUp(s.Watch); err != nil {
+				return s, err
+			}
 		}
-		s.Watch.List(ctx)
 	}
 	err := s.checkObjects(ctx, check.Cutover)
+	if err == nil && !s.IsBlocked() {
+		err = backUp(s.Watch)
+	}
 	return s, err
 }

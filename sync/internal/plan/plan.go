@@ -14,6 +14,7 @@ import (
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/report"
+	"github.com/crdsync/crdsync/sync/internal/backup"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/conversion"
@@ -34,6 +35,9 @@ type Planner struct {
 	Schemas     limit.Schemas
 	Conversions *conversion.Monitor
 	Repairs     *Repairs
+	Backups     *backup.Store
+	// Diff has each step say what it changes, and AllObjects each finding name every object.
+	Diff, AllObjects bool
 
 	dryRuns   check.DryRuns
 	referrers referrers.Shared
@@ -141,6 +145,20 @@ func (p *Plan) IsBlocked() bool { return slices.ContainsFunc(p.Steps, Step.IsBlo
 // whole or not at all, while a repair puts back each CRD that it can.
 func (p *Plan) IsStopped() bool { return p.IsBlocked() && !p.IsRepair() }
 
+// Threats returns those of the steps, by CRD.
+func Threats(steps []Step) map[string]inventory.Threat {
+	threats := map[string]inventory.Threat{}
+	for _, s := range steps {
+		if s.Threat != nil && len(threats) < maxThreats {
+			threats[s.Name] = *s.Threat
+		}
+	}
+	return threats
+}
+
+// This keeps an inventory within its ConfigMap.
+const maxThreats = 100
+
 // Rewrites reports whether a write may be one that a rival has undone. A rival
 // that is quick enough keeps even a new revision from becoming Ready.
 func (in Input) Rewrites() bool {
@@ -159,6 +177,12 @@ type Step struct {
 	// ResourceVersion is the one that the checks saw. It is empty for a new CRD.
 	ResourceVersion string
 	Adopts          bool
+	// Diff is set if the Planner asks for it. Drift has the paths that a repair puts back.
+	Diff  *report.Diff
+	Drift []string
+	// Threat is set if the step is blocked for dropping values, and Gap if for serving none of the live CRD's versions.
+	Threat *inventory.Threat
+	Gap    *target.Gap
 
 	// Listed says that the findings rest on a list of the objects.
 	Listed bool
@@ -203,7 +227,10 @@ func (s *Step) checkObjects(ctx context.Context, checks func(context.Context, *c
 		return err
 	}
 	s.ObjectFindings, s.Retires, s.Route = findings, s.Watch.Retires(), s.Watch.Route()
-	s.Listed = s.Watch.Found().Listed && s.Watch.Found().Err == nil
+	s.Listed, s.Threat = s.Watch.Found().Listed && s.Watch.Found().Err == nil, s.Watch.Threat()
+	if slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Blocking && f.Code == report.VersionInUse }) {
+		s.Gap = target.GapBetween(s.Watch.Live, s.Watch.Next)
+	}
 	return nil
 }
 

@@ -11,6 +11,8 @@ type Step struct {
 	Stage       string
 	CRD         string
 	Done, Total int
+	// Drift has the paths that a repair has put back.
+	Drift []string
 }
 
 // The stages, which package sync exports.
@@ -24,6 +26,7 @@ const (
 	Pruning   = "pruning"
 	Finished  = "finished"
 	Outdated  = "outdated"
+	Restoring = "restoring"
 )
 
 type listenerKey struct{}
@@ -41,9 +44,9 @@ func Report(ctx context.Context, step Step) {
 }
 
 // Counter returns a function that reports one more CRD through a stage.
-func Counter(ctx context.Context, stage string, total int) func(crd string) {
+func Counter(ctx context.Context, stage string, total int) func(crd string, drift ...string) {
 	var done atomic.Int64
-	return func(crd string) {
-		Report(ctx, Step{Stage: stage, CRD: crd, Done: int(done.Add(1)), Total: total})
+	return func(crd string, drift ...string) {
+		Report(ctx, Step{Stage: stage, CRD: crd, Done: int(done.Add(1)), Total: total, Drift: drift})
 	}
 }

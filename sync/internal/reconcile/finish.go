@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -16,14 +16,8 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/plan"
 	"github.com/crdsync/crdsync/sync/internal/progress"
+	"github.com/crdsync/crdsync/sync/internal/scan"
 	"github.com/crdsync/crdsync/sync/internal/waves"
-)
-
-const (
-	// An incident is reported for this long, so that someone who is away for a few days still sees it.
-	incidentLifetime = 7 * 24 * time.Hour
-	// This keeps an inventory within its ConfigMap.
-	maxIncidents = 100
 )
 
 // DependsOnOthers reports whether Finish does better once the other sources are through: an owner
@@ -79,18 +73,23 @@ func (r *Reconciler) prune(ctx context.Context, req Request, res *Result) (err e
 				return err
 			}
 		}
-		res.addPrune(p, req.DryRun)
+		res.addPrune(p, req.DryRun, r.opts.Diff)
 	}
 	return err
 }
 
-func (res *Result) addPrune(p plan.Prune, dryRun bool) {
+func (res *Result) addPrune(p plan.Prune, dryRun, withDiff bool) {
 	switch {
 	case p.Retained != "":
 		res.Report.CRDs = append(res.Report.CRDs, report.CRD{Name: p.Name, Action: report.Retain})
 		res.Report.Findings = append(res.Report.Findings, check.Finding(report.Retained, p.Name, "The CRD is not in this revision, and stays: %s.", p.Retained))
 	case p.Candidate != nil:
-		res.Report.CRDs, res.Wrote = append(res.Report.CRDs, report.CRD{Name: p.Name, Action: report.Prune}), true
+		pruned := report.CRD{Name: p.Name, Action: report.Prune}
+		if withDiff {
+			// Only a CRD without objects is pruned.
+			pruned.Diff = check.Diff([]schemadiff.Change{{CRD: p.Name, Type: schemadiff.CRDRemoved, Breaking: true}}, &scan.Result{Listed: true})
+		}
+		res.Report.CRDs, res.Wrote = append(res.Report.CRDs, pruned), true
 		if dryRun {
 			res.Report.State = report.OutOfSync
 		}
@@ -99,16 +98,6 @@ func (res *Result) addPrune(p plan.Prune, dryRun bool) {
 	if stays := p.Candidate != nil && p.Retained != ""; !stays && res.Inventory.CRDs[p.Name].Digest == "" {
 		delete(res.Inventory.CRDs, p.Name)
 	}
-}
-
-// recentIncidents drops the incidents that are over from the inventory, and returns the findings of the rest.
-func recentIncidents(inv *inventory.Inventory) (findings []report.Finding) {
-	recent := slices.DeleteFunc(inv.Incidents, func(i inventory.Incident) bool { return time.Since(i.Time) > incidentLifetime })
-	inv.Incidents = recent[max(len(recent)-maxIncidents, 0):]
-	for _, incident := range inv.Incidents {
-		findings = append(findings, incident.Finding)
-	}
-	return findings
 }
 
 // Later waves wait for a daemon's source, so it reports a slow webhook when the answer comes.

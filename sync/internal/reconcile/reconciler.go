@@ -15,26 +15,31 @@ import (
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/sync/internal/apply"
+	"github.com/crdsync/crdsync/sync/internal/backup"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/conversion"
 	"github.com/crdsync/crdsync/sync/internal/limit"
 	"github.com/crdsync/crdsync/sync/internal/plan"
+	"github.com/crdsync/crdsync/sync/internal/restore"
 	"github.com/crdsync/crdsync/sync/internal/target"
 	"github.com/crdsync/crdsync/sync/internal/waves"
 )
 
 // Options configure a Reconciler. sync.Options documents them.
 type Options struct {
-	Namespace    string
-	Loader       *source.Loader
-	ToolVersion  string
-	WatchedCRDs  func() []*cluster.Metadata
-	DerivedNames bool
+	Namespace        string
+	Loader           *source.Loader
+	ToolVersion      string
+	WatchedCRDs      func() []*cluster.Metadata
+	DerivedNames     bool
+	Diff, AllObjects bool
 }
 
 // Reconciler is safe for concurrent use on different sources.
 type Reconciler struct {
-	Poller *target.Poller
+	Poller   *target.Poller
+	Backups  *backup.Store
+	Restorer *restore.Restorer
 
 	opts        Options
 	host        string
@@ -55,10 +60,19 @@ func New(restConfig *rest.Config, opts Options) (*Reconciler, error) {
 	if err != nil {
 		return nil, err
 	}
+	backups, err := backup.NewStore(restConfig, opts.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	schemas, repairs, conversions := limit.NewSchemas(), new(plan.Repairs), conversion.NewMonitor(client)
 	return &Reconciler{
-		Poller:  &target.Poller{Loader: opts.Loader, Store: store, ToolVersion: opts.ToolVersion, CacheReady: opts.WatchedCRDs != nil},
-		planner: &plan.Planner{Client: client, Store: store, Schemas: schemas, Repairs: repairs, Conversions: conversions},
+		Poller:   &target.Poller{Loader: opts.Loader, Store: store, ToolVersion: opts.ToolVersion, CacheReady: opts.WatchedCRDs != nil},
+		Backups:  backups,
+		Restorer: &restore.Restorer{Client: client, Backups: backups},
+		planner: &plan.Planner{
+			Client: client, Store: store, Schemas: schemas, Repairs: repairs, Conversions: conversions, Backups: backups,
+			Diff: opts.Diff, AllObjects: opts.AllObjects,
+		},
 		applier: &apply.Applier{Client: client, Store: store, Schemas: schemas, Repairs: repairs},
 		opts:    opts, host: restConfig.Host, client: client, store: store, conversions: conversions,
 	}, nil
@@ -111,6 +125,8 @@ type Result struct {
 	rebuilt sets.Set[string]
 	// reusable is for the next plan, and beforeWait the steps that were applied before the source had to wait for an owner.
 	reusable, beforeWait []plan.Step
+	// steppingStone is the last search for one, if that came to an end.
+	steppingStone *steppingStone
 }
 
 // HoldsLaterWaves reports whether the result keeps later waves from being written.
@@ -153,7 +169,7 @@ func (r *Reconciler) open(ctx context.Context, req Request) Result {
 		res.fail(limit.Explain(ctx, err))
 		return res
 	}
-	inv.Release = source.ReleaseOf(t.Source)
+	inv.Release, res.Report.InstalledVersion = source.ReleaseOf(t.Source), inv.Ready.Version
 	res.Inventory, res.live, res.written, res.rebuilt = inv, live, cluster.CRDs{}, target.AddMarked(inv, live)
 	// The sync that goes on after a wait for an owner is still the one that rebuilt these.
 	if req.Previous.Awaited.Owner != "" {

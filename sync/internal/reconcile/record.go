@@ -58,6 +58,7 @@ func (r *Reconciler) save(ctx context.Context, req Request, res *Result) {
 // What only told of a finished sync is left out, so that the next poll has
 // nothing new to write.
 func (res Result) forComparison(full report.Source) report.Source {
+	full = full.Brief()
 	kept := full
 	kept.CRDs, kept.Findings, kept.Error = nil, nil, Normalize(res.Target.Source, full.Error)
 	if full.State != report.Ready {
@@ -65,12 +66,12 @@ func (res Result) forComparison(full report.Source) report.Source {
 	}
 	for _, f := range full.Findings {
 		_, listed := res.Inventory.CRDs[f.CRD]
-		passing := f.Allowed || f.Code == report.BreakingChange || f.Code == report.Retained && !listed
+		passing := f.Allowed || slices.Contains([]report.Code{report.BreakingChange, report.Repaired, report.NotBackedUp}, f.Code) || f.Code == report.Retained && !listed
 		if quotesError := f.Code == report.Unverifiable || f.Code == report.ConversionUnavailable || f.Code == report.ConversionFailing; quotesError {
 			f.Message = Normalize(res.Target.Source, f.Message)
 		}
 		if full.State != report.Ready || !passing {
-			f.Objects = append([]string{}, f.Objects...)
+			f.Objects, f.Paths = append([]string{}, f.Objects...), append([]string{}, f.Paths...)
 			kept.Findings = append(kept.Findings, f)
 		}
 	}

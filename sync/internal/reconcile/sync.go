@@ -6,12 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/crdsync/crdsync/internal/prose"
+	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/apply"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/limit"
-	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/plan"
 	"github.com/crdsync/crdsync/sync/internal/target"
 	"github.com/crdsync/crdsync/sync/internal/waves"
@@ -51,15 +50,24 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 	held, awaited := closed && p.Writes(), p.Awaited(req.Planned)
 
 	applied := apply.Result{Steps: p.Steps, Inventory: in.Inventory}
-	if err == nil && !src.Observe && !p.IsStopped() && !held && !p.DefersTo(awaited) {
-		applied, err = r.apply(ctx, req, p, res)
+	if err == nil {
+		// What this sync may write is no longer a threat, also if it is killed.
+		in.Inventory.Threats = plan.Threats(p.Steps)
+		if !src.Observe && !p.IsStopped() && !held && !p.DefersTo(awaited) {
+			applied, err = r.apply(ctx, req, p, res)
+			res.Inventory.Threats = plan.Threats(applied.Steps)
+		}
 	}
 	res.Report.CRDs, res.Report.Findings = describe(applied.Steps)
+	if in.IsRepair() {
+		res.Report.Findings = append(res.Report.Findings, repaired(applied, "")...)
+	}
 	switch {
 	case err != nil:
 		res.fail(limit.Explain(ctx, err))
 	case slices.ContainsFunc(applied.Steps, plan.Step.IsBlocked):
 		res.Report.State = report.Blocked
+		res.offerSteppingStone(ctx, req, applied.Steps)
 	case held:
 		res.Report.State = report.Waiting
 	case awaited.Owner != "" && !src.Observe:
@@ -71,7 +79,9 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 		res.Report.State = report.Ready
 	}
 	if isReady(res.Report) && !src.Observe {
-		res.Inventory = apply.Commit(p, applied)
+		if res.Inventory = apply.Commit(p, applied); !req.DryRun {
+			res.Report.InstalledVersion = res.Inventory.Ready.Version
+		}
 	}
 
 	// What was written before the wait for an owner is Unchanged by now, and is still this sync's work.
@@ -96,7 +106,8 @@ func keptNewer(t *target.Target) (findings []report.Finding) {
 			fate = "crdsync leaves the CRD as it is, and the held release may write its own"
 		}
 		findings = append(findings, check.Finding(report.KeptNewer, name,
-			"Version %s is older than the installed %s. %s. To go back on purpose, use allow: [Downgrade] (--allow Downgrade).", t.Older.Version, t.Revision.Version, fate))
+			"Version %s is older than the installed %s. %s. To go back on purpose, use %s.", t.Older.Version, t.Revision.Version, fate,
+			config.Allow{Code: report.Downgrade, Version: t.Older.Version}.Advice()))
 	}
 	return findings
 }
@@ -114,6 +125,7 @@ func (r *Reconciler) plan(ctx context.Context, in plan.Input, preview bool, res 
 	p, err := makePlan(ctx, in)
 	if err == nil {
 		res.reusable = append(res.reusable, p.Reusable()...)
+		err = r.noticeIncidents(ctx, p)
 	}
 	return p, err
 }
@@ -135,71 +147,9 @@ func (r *Reconciler) apply(ctx context.Context, req Request, p *plan.Plan, res *
 func describe(steps []plan.Step) (crds []report.CRD, findings []report.Finding) {
 	for _, s := range steps {
 		if s.Action != "" {
-			crds = append(crds, report.CRD{Name: s.Name, Action: s.Action})
+			crds = append(crds, report.CRD{Name: s.Name, Action: s.Action, Diff: s.Diff})
 		}
 		findings = append(append(findings, s.Findings...), s.ObjectFindings...)
 	}
 	return crds, findings
-}
-
-// Repair only puts back the last Ready revision, for a source whose gate is Undecided.
-// The recorded state stays as it is, and the report's Error says why drift is left.
-func (r *Reconciler) Repair(ctx context.Context, req Request) Result {
-	res := r.open(ctx, req)
-	if res.Inventory == nil {
-		return res
-	}
-	crds := r.repair(ctx, req, &res)
-	if !res.Wrote || res.Overtaken {
-		return res
-	}
-	for i, recorded := range res.Inventory.Report.CRDs {
-		at := slices.IndexFunc(crds, func(crd report.CRD) bool { return crd.Name == recorded.Name })
-		if at >= 0 && res.Inventory.Report.State == report.Ready {
-			res.Inventory.Report.CRDs[i] = crds[at]
-		}
-	}
-	r.save(ctx, req, &res)
-	return res
-}
-
-// repair is an ordinary plan of the Ready revision. The result's actions are those of
-// another revision, so it gets a finding on each CRD that is put back, or cannot be.
-func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) []report.CRD {
-	if res.Overtaken || !req.Target.IsActive() || res.Inventory.Ready.Fingerprint == "" || ctx.Err() != nil {
-		return nil
-	}
-	ready := req.Target.LastReady(res.Inventory)
-	if target.IsPartlyWritten(res.Inventory) {
-		// Metadata tells a CRD that someone else changed from one that the newer revision reached.
-		drifted := slices.DeleteFunc(slices.Sorted(maps.Keys(ready.CRDs)), func(name string) bool {
-			return res.written[name] != nil || res.live[name] != nil && (ready.CRDs[name].CoWriter != nil || !merge.VersionsRewritten(res.live[name]))
-		})
-		if len(drifted) > 0 {
-			res.addError(fmt.Errorf("drift in %s was not repaired, since a newer revision is partly written", prose.List(drifted, 5)))
-		}
-		return nil
-	}
-
-	ctx, cancel := limit.Time(ctx, ready.Source.Timeout, 0)
-	defer cancel()
-	p, err := r.plan(ctx, res.inputFor(req, ready), req.DryRun, res)
-	applied := apply.Result{Steps: p.Steps}
-	if err == nil {
-		applied, err = r.apply(ctx, req, p, res)
-	}
-	if err != nil {
-		res.addError(fmt.Errorf("drift could not be checked or repaired: %w", limit.Explain(ctx, err)))
-	}
-	crds, findings := describe(applied.Steps)
-	for _, name := range applied.Changed {
-		res.Report.Findings = append(res.Report.Findings, check.Finding(report.Repaired, name,
-			"Something else changed or deleted the CRD. A sync puts it back as the last Ready revision has it, though the source is not Ready now."))
-	}
-	for _, f := range findings {
-		if f.Blocking && !slices.ContainsFunc(res.Report.Findings, func(g report.Finding) bool { return g.CRD == f.CRD && g.Code == f.Code }) {
-			res.Report.Findings = append(res.Report.Findings, f)
-		}
-	}
-	return crds
 }

@@ -27,9 +27,11 @@ func (in *inspection) findDropped() {
 			case lost && in.live.holdsDefault(missing):
 				in.note(Expendable, path)
 			case lost:
-				in.noteLoss(Dropped, path, path)
+				if in.noteLoss(Dropped, path, path) {
+					in.dropped = append(in.dropped, missing)
+				}
 			case hiddenIn != "":
-				in.note(HiddenElsewhere, fmt.Sprintf("%s in %s", path, hiddenIn))
+				in.noteDetail(HiddenElsewhere, path, fmt.Sprintf("%s in %s", path, hiddenIn))
 			}
 		})
 	}

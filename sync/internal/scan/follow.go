@@ -64,7 +64,7 @@ func (s *Scan) watch(ctx context.Context, stream int) {
 }
 
 func (s *Scan) receive(ctx context.Context, stream int, object *unstructured.Unstructured, deleted bool) {
-	notes, err := s.inspect(ctx, stream, object)
+	notes, err := s.inspect(ctx, stream, Sighting{Object: object, Watched: true, Deleted: deleted})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch key := (watchedObject{stream, cluster.ObjectName(object)}); {
@@ -172,7 +172,7 @@ func (s *Scan) AwaitChangeover() {
 // Until they end, the watches show the objects under the former schema, which hides nothing.
 func (s *Scan) Finish(ctx context.Context) *Result {
 	s.AwaitChangeover()
-	result := s.withWatched(&Result{mayRepeat: true, Unwatched: s.gap})
+	result := s.withWatched(&Result{mayRepeat: true, allObjects: s.change.AllObjects, Unwatched: s.gap})
 	if !s.storesInNewVersion() || s.listed.Of(Lost).Count > 0 {
 		return result
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/sync/internal/crschema"
 )
 
@@ -18,17 +19,23 @@ type inspection struct {
 	// candidates are the stored versions that the object may be in.
 	candidates []storedVersion
 	pruned     map[*crschema.Schema]crschema.Object
-	notes      []note
+	outcome
 }
 
-// inspect returns what the change does to an object.
-func (v *view) inspect(ctx context.Context, object crschema.Object, entries managedEntries) ([]note, error) {
+// outcome is what the change does to an object.
+type outcome struct {
+	notes []note
+	// dropped are the values that the Dropped notes are about.
+	dropped []*crschema.Node
+}
+
+func (v *view) inspect(ctx context.Context, object crschema.Object, entries managedEntries) (outcome, error) {
 	if v.onlyWriters && !entries.lastUsed(v.version) {
-		return nil, nil
+		return outcome{}, nil
 	}
 	for _, schema := range v.next.schemas {
 		if err := schema.Err(); err != nil && !v.next.Spec.PreserveUnknownFields {
-			return nil, err
+			return outcome{}, err
 		}
 	}
 	in := &inspection{view: v, object: object, root: v.schema.Root(object), entries: entries, pruned: map[*crschema.Schema]crschema.Object{v.schema: object}}
@@ -37,21 +44,31 @@ func (v *view) inspect(ctx context.Context, object crschema.Object, entries mana
 	in.findInvalid(ctx)
 	in.findMismatches()
 	in.findOwnershipChanges()
-	return in.notes, ctx.Err()
+	return in.outcome, ctx.Err()
 }
 
-func (in *inspection) note(effect Effect, detail string) {
-	in.notes = append(in.notes, note{effect: effect, detail: detail})
+func (in *inspection) note(effect Effect, path string) {
+	in.noteDetail(effect, path, path)
+}
+
+func (in *inspection) noteDetail(effect Effect, path, detail string) {
+	in.notes = append(in.notes, note{effect: effect, path: cmp.Or(path, crdspec.RootPath), detail: detail})
+}
+
+func (in *inspection) noteViolation(effect Effect, v crschema.Violation) {
+	in.noteDetail(effect, v.Path, v.String())
 }
 
 // noteLoss notes a lost value. One in the status subresource is only Expendable, since a controller can write it again.
-func (in *inspection) noteLoss(effect Effect, path, detail string) {
+func (in *inspection) noteLoss(effect Effect, path, detail string) (isLost bool) {
 	for _, schema := range in.live.schemas {
 		if schema.HasStatus() && crschema.InStatus(path) {
-			effect, detail = Expendable, path
+			in.note(Expendable, path)
+			return false
 		}
 	}
-	in.note(effect, detail)
+	in.noteDetail(effect, path, detail)
+	return true
 }
 
 // prunedBy returns the object with only what a schema keeps.

@@ -29,7 +29,7 @@ func inspectAll(t *testing.T, cases map[string]objectCase) {
 			change := Change{Live: tc.live, Next: tc.next, Rewrites: tc.rewrites, Server: release(cmp.Or(tc.server, "v1.34.3"))}
 			for _, v := range viewsOf(change, &set) {
 				if listed := v.schema.Read(object("a", tc.object, tc.managers...)); v.affected {
-					result.add("a", must(v.inspect(t.Context(), listed, managedEntriesOf(listed))))
+					result.add("a", must(v.inspect(t.Context(), listed, managedEntriesOf(listed))).notes)
 				}
 			}
 			if got := effects(result); !slices.Equal(got, tc.want) {

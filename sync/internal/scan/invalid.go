@@ -59,16 +59,16 @@ func (in *inspection) tryWrite(ctx context.Context, read crschema.Object, s stor
 		switch {
 		case today.violations.Has(v.String()):
 		case v.OnNewerServers:
-			in.note(InvalidLater, v.String())
+			in.noteViolation(InvalidLater, v)
 		case !today.isStoppedBy(v):
-			in.note(InvalidAgain, v.String())
+			in.noteViolation(InvalidAgain, v)
 		case !blocks:
-			in.note(InvalidElsewhere, fmt.Sprintf("%s, in %s", v, p.to))
+			in.noteDetail(InvalidElsewhere, v.Path, fmt.Sprintf("%s, in %s", v, p.to))
 		case v.Mistyped:
 			in.noteLoss(Mistyped, v.Path, v.Path)
 			fallthrough
 		default:
-			in.note(Invalid, v.String())
+			in.noteViolation(Invalid, v)
 		}
 	}
 }
@@ -104,7 +104,7 @@ func (in *inspection) findRestricted(p requestPath, written crschema.Object) {
 	}
 	visit := func(value *crschema.Node) bool {
 		for _, rule := range value.Shape.NewTransitionRules(value.ShapeIn(p.before)) {
-			in.note(Restricted, crschema.Violation{Path: value.Path(), Kind: "CEL rule", Rule: rule}.String())
+			in.noteViolation(Restricted, crschema.Violation{Path: value.Path(), Kind: "CEL rule", Rule: rule})
 		}
 		return value.Shape != nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -93,6 +94,24 @@ func (all managedEntries) owners(path fieldpath.Path) []string {
 		}
 	}
 	return managers
+}
+
+// concerned returns the managers that a note is about, a line each.
+func (all managedEntries) concerned(n note) unique.Handle[string] {
+	if n.effect == Written {
+		return unique.Make(n.detail)
+	}
+	var owners, writers []string
+	for _, e := range all {
+		fields, _ := e.rawFields.(map[string]any)
+		if writers = append(writers, e.manager); n.path != "" && managed.Touches(fields, n.path) {
+			owners = append(owners, e.manager)
+		}
+	}
+	if len(owners) == 0 {
+		owners = writers
+	}
+	return unique.Make(strings.Join(owners, "\n"))
 }
 
 // lastUsed reports whether some manager's latest write went through a version.

@@ -27,11 +27,11 @@ func (in *inspection) findMismatches() {
 			version = Successor(in.next.CRD)
 		}
 		in.eachMismatch(e.version, version, read, (*crschema.Schema).Pruned, func(path, reason string) {
-			in.note(Invalid, crschema.Violation{Path: path, Kind: "server-side apply", Rule: reason}.String())
+			in.noteViolation(Invalid, crschema.Violation{Path: path, Kind: "server-side apply", Rule: reason})
 		})
 	}
 	in.eachMismatch(in.live.preferred, in.next.preferred, read, (*crschema.Schema).Read, func(path, reason string) {
-		in.note(Untracked, fmt.Sprintf("%s in %s %s", path, in.next.preferred, reason))
+		in.noteDetail(Untracked, path, fmt.Sprintf("%s in %s %s", path, in.next.preferred, reason))
 	})
 }
 

@@ -1,15 +1,11 @@
 package scan
 
 import (
-	"hash/maphash"
-	"maps"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
+	"unique"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
-	"github.com/crdsync/crdsync/report"
 )
 
 // Effect is one thing that a change does to an object, or to its clients.
@@ -63,15 +59,14 @@ const (
 	Exists
 )
 
-// maxDetails bounds the memory of a tally, since free-form fields can differ in every object.
-const maxDetails = 200
-
 // note is one effect on one object. It holds names and paths, never values.
 type note struct {
-	effect   Effect
-	endpoint string
-	detail   string
-	time     time.Time
+	effect       Effect
+	endpoint     string
+	path, detail string
+	time         time.Time
+	// managers is set only for Change.AllObjects.
+	managers unique.Handle[string]
 }
 
 type tallyKey struct {
@@ -93,7 +88,8 @@ type Result struct {
 	tallies map[tallyKey]*Tally
 	// mayRepeat is true if an object can turn up again later, in another list or in a watch.
 	// Only then must a tally remember every object that it has counted.
-	mayRepeat bool
+	mayRepeat  bool
+	allObjects bool
 }
 
 // SawAsStored reports, after a list has failed, whether the objects were checked in every version that they may be stored in.
@@ -120,7 +116,7 @@ func (r *Result) tally(t tallyKey) *Tally {
 		if r.tallies == nil {
 			r.tallies = map[tallyKey]*Tally{}
 		}
-		r.tallies[t] = &Tally{details: map[string]time.Time{}, seen: sets.New[uint64]()}
+		r.tallies[t] = newTally(r.allObjects)
 	}
 	return r.tallies[t]
 }
@@ -129,7 +125,7 @@ func (r *Result) add(object string, notes []note) {
 	for _, n := range notes {
 		r.tally(tallyKey{n.effect, n.endpoint}).add(object, n, r.mayRepeat)
 		if n.effect < Lost {
-			r.Of(Lost).add(object, note{}, r.mayRepeat)
+			r.Of(Lost).add(object, note{path: n.path, managers: n.managers}, r.mayRepeat)
 		}
 	}
 }
@@ -138,51 +134,7 @@ func (r *Result) clone() *Result {
 	cloned := *r
 	cloned.tallies = nil
 	for key, t := range r.tallies {
-		*cloned.tally(key) = Tally{Count: t.Count, Sample: slices.Clone(t.Sample), details: maps.Clone(t.details), seen: t.seen.Clone()}
+		*cloned.tally(key) = t.clone()
 	}
 	return &cloned
-}
-
-var nameSeed = maphash.MakeSeed()
-
-// Tally counts objects, and keeps a sample of their names.
-type Tally struct {
-	Count  int
-	Sample []string
-
-	details map[string]time.Time
-	last    string
-	seen    sets.Set[uint64]
-}
-
-func (t *Tally) add(object string, n note, mayRepeat bool) {
-	last, known := t.details[n.detail]
-	if n.detail != "" && (known && n.time.After(last) || !known && len(t.details) < maxDetails) {
-		t.details[n.detail] = n.time
-	}
-	if object == t.last {
-		return
-	}
-	t.last = object
-	if mayRepeat {
-		hash := maphash.String(nameSeed, object)
-		if t.seen.Has(hash) {
-			return
-		}
-		t.seen.Insert(hash)
-	}
-	t.Count++
-	if len(t.Sample) < report.MaxObjects {
-		t.Sample = append(t.Sample, object)
-	}
-}
-
-// Details returns the details in order.
-func (t *Tally) Details() []string {
-	return slices.Sorted(maps.Keys(t.details))
-}
-
-// LastWrite returns the time of a manager's latest write.
-func (t *Tally) LastWrite(manager string) time.Time {
-	return t.details[manager]
 }

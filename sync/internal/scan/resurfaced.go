@@ -63,7 +63,7 @@ func (r *Resurfacing) Run(ctx context.Context, written string) *Result {
 				return other != version && slices.Contains(live.served, other) && value.In(live.schemas[other].Pruned(object.Object)) != nil
 			})
 			if !wasShown && !value.HoldsDefaultOf(after) && (order < 0 || !value.Shape.Accepts(value.Value) || len(value.Mistyped()) > 0) {
-				notes = append(notes, note{effect: Resurfaced, detail: value.Path()})
+				notes = append(notes, note{effect: Resurfaced, path: value.Path(), detail: value.Path()})
 			}
 		})
 		if len(notes) > 0 {

@@ -33,6 +33,22 @@ type Change struct {
 	Rewrites, ConvertsFirst bool
 	// ReleaseMoved reports whether a Helm release, as NAMESPACE/NAME, is known to no longer use a version.
 	ReleaseMoved func(ctx context.Context, release, version string) bool
+	// AllObjects has each Tally keep every object, with its paths and managers.
+	AllObjects bool
+	// Observe, if set, is shown each object that is inspected whole, from several goroutines.
+	Observe func(Sighting)
+}
+
+// Sighting is an object as a list or a watch has shown it.
+type Sighting struct {
+	Object *unstructured.Unstructured
+	// Loses says that the change would lose a value of the object. Dropped are those that it would prune.
+	Loses   bool
+	Dropped []*crschema.Node
+	// Watched says that it comes from a watch, and AfterCutover that the new CRD may have been written by then.
+	Watched, AfterCutover bool
+	// Deleted says that this is the last state of an object that is gone.
+	Deleted bool
 }
 
 // ServerOf returns the release of the API server that a client talks to.
@@ -93,7 +109,7 @@ func NeedsList(change Change) bool {
 // prepare returns a Scan that has yet to list, the views to list through, and what keeps objects from being seen.
 func prepare(change Change) (s *Scan, views []*view, visibilityErr error) {
 	live, next := change.Live, change.Next
-	s = &Scan{change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{}, stop: func() {}}
+	s = &Scan{change: change, withdrawn: crdspec.Withdrawn(live, next), removed: crdspec.Removed(live, next), listed: &Result{allObjects: change.AllObjects}, stop: func() {}}
 	var set crschema.Set
 	views = slices.DeleteFunc(viewsOf(change, &set), func(v *view) bool { return !v.affected })
 	visibilityErr = checkVisibility(change, &set)
@@ -155,13 +171,14 @@ func Run(ctx context.Context, client *cluster.Client, change Change, following F
 
 func (s *Scan) list(ctx context.Context, stream int, visit func(object string, notes []note)) error {
 	return s.client.EachObject(ctx, s.streams[stream].listing, func(object *unstructured.Unstructured) error {
-		notes, err := s.inspect(ctx, stream, object)
+		notes, err := s.inspect(ctx, stream, Sighting{Object: object})
 		visit(cluster.ObjectName(object), notes)
 		return err
 	})
 }
 
-func (s *Scan) inspect(ctx context.Context, stream int, object *unstructured.Unstructured) (notes []note, err error) {
+func (s *Scan) inspect(ctx context.Context, stream int, seen Sighting) (notes []note, err error) {
+	object := seen.Object
 	// This runs the server's code on users' data, also in goroutines whose panic would end the daemon.
 	defer func() {
 		if p := recover(); p != nil {
@@ -171,8 +188,14 @@ func (s *Scan) inspect(ctx context.Context, stream int, object *unstructured.Uns
 	entries := managedEntriesOf(object.Object)
 	release := s.resolveHelmRelease(ctx, object, entries)
 	if v := s.streams[stream].view; v != nil {
-		if notes, err = v.inspect(ctx, object.Object, entries); err != nil {
+		found, err := v.inspect(ctx, object.Object, entries)
+		if err != nil {
 			return nil, err
+		}
+		if notes = found.notes; s.change.Observe != nil {
+			seen.Loses = slices.ContainsFunc(notes, func(n note) bool { return n.effect < Lost })
+			seen.Dropped, seen.AfterCutover = found.dropped, !s.cutoverTime().IsZero()
+			s.change.Observe(seen)
 		}
 	}
 	if stream == 0 {
@@ -184,7 +207,12 @@ func (s *Scan) inspect(ctx context.Context, stream int, object *unstructured.Uns
 			notes = append(notes, note{effect: InRelease, detail: release})
 		}
 	}
-	return sortNotes(notes), nil
+	if notes = sortNotes(notes); s.change.AllObjects {
+		for i := range notes {
+			notes[i].managers = entries.concerned(notes[i])
+		}
+	}
+	return notes, nil
 }
 
 // checkVisibility returns an error if the change may harm objects that no served version shows as they are stored.

@@ -29,7 +29,7 @@ func (t *Target) keepsNewer(inv *inventory.Inventory) bool {
 // keep makes the Ready revision the target. It also gets the CRDs that only the older one has, since its operator needs them.
 func (t *Target) keep(inv *inventory.Inventory) {
 	older := t.Revision
-	t.Older, t.Revision, t.IsNew, t.Bundle, t.render = &older, inv.Ready, false, nil, nil
+	t.Older, t.Revision, t.IsNew, t.Bundle, t.resolved = &older, inv.Ready, false, nil, nil
 	for name, newer := range ReadyCRDs(inv) {
 		if !t.Source.Selects(name) {
 			continue

@@ -97,7 +97,7 @@ func (p *Poller) resolve(ctx context.Context, t *Target, inv *inventory.Inventor
 	}
 	fingerprint := sha256.Sum256(fmt.Appendf(nil, "%q", []string{rev.Locator, rev.Version, rev.ID, rev.Inputs, serverVersion, p.ToolVersion}))
 	t.Revision = inventory.Revision{Locator: rev.Locator, Path: rev.Path, Version: rev.Version, ID: rev.ID, Fingerprint: fmt.Sprintf("%x", fingerprint[:16])}
-	t.render = func(ctx context.Context) (*source.Bundle, error) { return p.Loader.Render(ctx, rev, serverVersion) }
+	t.resolved, t.serverVersion = rev, serverVersion
 	t.IsNew = !t.IsReadyIn(inv)
 
 	// A chart's own version takes a render to find.

@@ -46,8 +46,9 @@ type Target struct {
 	// fingerprints are those of the revisions that the inventory had at the poll.
 	fingerprints []string
 	loader       *source.Loader
-	// render is nil if the source is out of reach.
-	render func(context.Context) (*source.Bundle, error)
+	// resolved is nil if the source is out of reach.
+	resolved      *source.Revision
+	serverVersion string
 }
 
 // CRD is one rendered CRD. Its schema stays in the cache; see Target.Load.
@@ -122,8 +123,12 @@ func (t *Target) Load(ctx context.Context, name string) (*crdspec.CRD, error) {
 	return crdspec.Decode(data)
 }
 
+func (t *Target) render(ctx context.Context) (*source.Bundle, error) {
+	return t.loader.Render(ctx, t.resolved, t.serverVersion)
+}
+
 func (t *Target) reload(ctx context.Context, name string) ([]byte, error) {
-	if t.render == nil {
+	if t.resolved == nil {
 		return nil, errors.New("its Ready revision is not in the cache")
 	}
 	bundle, err := t.render(ctx)

@@ -16,6 +16,11 @@ const preamble = `# Written by "crdsync init". See what it would do with "crdsyn
 # adopt lets a source take over the CRDs that are shown to be its release's.
 `
 
+const defaults = `defaults:
+  # When a release is rolled back, keep its newer CRDs and do not stand in the way.
+  keepNewer: true
+`
+
 func (s *survey) text() string {
 	var sources strings.Builder
 	shipped, without := sets.New[string](), []string{}
@@ -27,9 +32,10 @@ func (s *survey) text() string {
 		shipped.Insert(e.crds...)
 		sources.WriteString("\n" + e.text())
 	}
-	text := preamble + field("namespace", s.cfg.Namespace) + "sources:\n" + sources.String()
+	head := preamble + field("namespace", s.cfg.Namespace) + defaults
+	text := head + "sources:\n" + sources.String()
 	if !slices.ContainsFunc(s.entries, func(e *entry) bool { return len(e.crds) > 0 && e.obstacle == "" }) {
-		text = preamble + field("namespace", s.cfg.Namespace) + "# Remove the [] along with the first source's comment marks.\nsources: []\n" + sources.String()
+		text = head + "# Remove the [] along with the first source's comment marks.\nsources: []\n" + sources.String()
 	}
 	groups := sets.New[string]()
 	for name := range sets.KeySet(s.live).Difference(shipped) {

@@ -7,10 +7,18 @@ import (
 
 	"github.com/crdsync/crdsync/internal/prose"
 	"github.com/crdsync/crdsync/internal/schemadiff"
+	"github.com/crdsync/crdsync/report"
 )
 
+var impactTexts = map[report.Impact]string{
+	report.Hurts:     "hurts objects here",
+	report.Affects:   "hurts no object here; check the clients",
+	report.Harmless:  "hurts no object here",
+	report.Unchecked: "not checked against the objects",
+}
+
 // Diff shows a line per change, by CRD.
-func (p *Printer) Diff(changes []schemadiff.Change) {
+func (p *Printer) Diff(changes []report.Change) {
 	for i, c := range changes {
 		if i == 0 || changes[i-1].CRD != c.CRD {
 			if i > 0 {
@@ -18,18 +26,7 @@ func (p *Printer) Diff(changes []schemadiff.Change) {
 			}
 			p.printf("%s\n", p.paint(bold, c.CRD))
 		}
-		mark := p.paint(faint, "~")
-		switch {
-		case c.Breaking:
-			mark = p.paint(red, "!")
-		case c.Type == schemadiff.CRDAdded, c.Type == schemadiff.VersionAdded, c.Type == schemadiff.FieldAdded:
-			mark = p.paint(green, "+")
-		}
-		line := strings.Join(strings.Fields(strings.Join([]string{c.Version, string(c.Type), c.Path}, " ")), " ")
-		if c.Detail != "" {
-			line += " (" + strings.Join(strings.Fields(c.Detail), " ") + ")"
-		}
-		p.printf("  %s %s\n", mark, prose.Inert(line))
+		p.change(2, c)
 	}
 	if len(changes) > 0 {
 		p.printf("\n")
@@ -37,44 +34,77 @@ func (p *Printer) Diff(changes []schemadiff.Change) {
 	p.printf("%s\n", p.paint(bold, diffSummary(changes)))
 }
 
-// DiffMarkdown shows the changes for a pull request: the breaking ones in a
-// table, and the others folded away.
-func (p *Printer) DiffMarkdown(changes []schemadiff.Change) {
-	p.printf("**%s**\n", diffSummary(changes))
-	p.markdownTable(onlyBreaking(changes, true))
-	if others := onlyBreaking(changes, false); len(others) > 0 {
-		p.printf("\n<details><summary>%s</summary>\n", prose.Count(len(others), "other change"))
-		p.markdownTable(others)
-		p.printf("\n</details>\n")
+// crdChanges shows what an update in a plan does. A CRD that comes or goes has said all by its mark.
+func (p *Printer) crdChanges(crd report.CRD) {
+	if changes := crd.Changes(); len(changes) > 0 && crd.Action == report.Update {
+		p.printf("      %s\n", p.paint(faint, updateSummary(changes)))
+		for _, c := range changes {
+			p.change(6, c)
+		}
 	}
 }
 
-func (p *Printer) markdownTable(changes []schemadiff.Change) {
-	if len(changes) == 0 {
-		return
+func (p *Printer) change(indent int, c report.Change) {
+	mark := p.paint(faint, "~")
+	switch kind := schemadiff.Type(c.Type); {
+	case c.Impact == report.Harmless, c.Impact == report.Affects:
+		mark = p.paint(yellow, "!")
+	case c.Breaking:
+		mark = p.paint(red, "!")
+	case kind == schemadiff.CRDAdded, kind == schemadiff.VersionAdded, kind == schemadiff.FieldAdded:
+		mark = p.paint(green, "+")
 	}
-	p.printf("\n| CRD | Version | Path | Change | Detail |\n|---|---|---|---|---|\n")
-	for _, c := range changes {
-		p.printf("| %s | %s | %s | %s | %s |\n", markdownCode(c.CRD), markdownCode(c.Version), markdownCode(c.Path), c.Type, markdownCode(c.Detail))
+	line := strings.Join(strings.Fields(strings.Join([]string{c.Version, c.Type, c.Path}, " ")), " ")
+	if c.Detail != "" {
+		line += " (" + strings.Join(strings.Fields(c.Detail), " ") + ")"
 	}
+	if c.Impact != "" {
+		line += ": " + impactTexts[c.Impact]
+	}
+	p.printf("%s%s %s\n", strings.Repeat(" ", indent), mark, prose.Inert(line))
 }
 
-// markdownCode puts text in a code span, where it cannot become a link, a mention or HTML.
-func markdownCode(text string) string {
-	if text == "" {
-		return ""
-	}
-	text = prose.Inert(strings.Join(strings.Fields(text), " "))
-	return "`" + strings.NewReplacer("`", "'", `\|`, `\\\|`, "|", `\|`).Replace(text) + "`"
+func changesWhere(changes []report.Change, matches func(report.Change) bool) []report.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool { return !matches(c) })
 }
 
-func onlyBreaking(changes []schemadiff.Change, breaking bool) []schemadiff.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c schemadiff.Change) bool { return c.Breaking != breaking })
-}
+func isBreaking(c report.Change) bool { return c.Breaking }
 
-func diffSummary(changes []schemadiff.Change) string {
+func diffSummary(changes []report.Change) string {
 	if len(changes) == 0 {
 		return "No changes."
 	}
-	return fmt.Sprintf("%s, %d breaking.", prose.Count(len(changes), "change"), len(onlyBreaking(changes, true)))
+	return fmt.Sprintf("%s, %d breaking.", prose.Count(len(changes), "change"), len(changesWhere(changes, isBreaking)))
+}
+
+// updateSummary tells a change of the API from one that no object or client can feel.
+func updateSummary(changes []report.Change) string {
+	var aspects []string
+	others := changes
+	for _, aspect := range []struct {
+		kind schemadiff.Type
+		name string
+	}{
+		{schemadiff.DescriptionChanged, "descriptions"}, {schemadiff.SpecChanged, "settings outside the schema"},
+		{schemadiff.MetadataChanged, "labels or annotations"}, {schemadiff.MarksChanged, "crdsync's marks"},
+	} {
+		if rest := changesWhere(others, func(c report.Change) bool { return c.Type != string(aspect.kind) }); len(rest) < len(others) {
+			aspects, others = append(aspects, aspect.name), rest
+		}
+	}
+	withImpact := func(impact report.Impact) int {
+		return len(changesWhere(others, func(c report.Change) bool { return c.Impact == impact }))
+	}
+	text := "The API changes: " + diffSummary(others)
+	switch {
+	case len(others) == 0:
+		return "Only " + prose.List(aspects, len(aspects)) + " change."
+	case withImpact(report.Hurts) > 0:
+		return fmt.Sprintf("%s Objects here are hurt by %d.", text, withImpact(report.Hurts))
+	case withImpact(report.Unchecked) > 0:
+		return text + " The objects were not checked."
+	case slices.ContainsFunc(others, isBreaking):
+		return text + " No object here is hurt."
+	}
+	return text
 }

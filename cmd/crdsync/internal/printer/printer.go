@@ -72,9 +72,16 @@ func (p *Printer) paint(c color, text string) string {
 	return "\x1b[" + string(c) + "m" + prose.Inert(text) + "\x1b[0m"
 }
 
-// paragraph writes indented text, wrapped at the terminal's width.
+// A message that ends in a command has this before it.
+const commandLead = ": kubectl "
+
+// paragraph writes indented text, wrapped at the terminal's width. A command at its end gets one line, to be copied.
 func (p *Printer) paragraph(indent int, text string) {
 	margin := strings.Repeat(" ", indent)
+	if at := strings.LastIndex(text, commandLead); at >= 0 && p.width > 0 && !strings.HasSuffix(text, ".") {
+		defer p.printf("%s  %s\n", margin, prose.Inert(text[at+len(": "):]))
+		text = text[:at+len(":")]
+	}
 	line := ""
 	for _, word := range strings.Fields(text) {
 		word = prose.Inert(word)

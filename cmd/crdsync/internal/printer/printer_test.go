@@ -7,7 +7,6 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/crdsync/crdsync/internal/schemadiff"
 	"github.com/crdsync/crdsync/report"
 )
 
@@ -54,7 +53,7 @@ func TestTextFromSourcesStaysText(t *testing.T) {
 		Name: hostile, Version: hostile, State: hostile, Error: hostile, CRDs: []report.CRD{{Name: hostile, Action: report.Create}},
 		Findings: []report.Finding{{Code: hostile, CRD: hostile, Message: hostile, Objects: []string{hostile}}},
 	}}}
-	changes := []schemadiff.Change{{CRD: hostile, Path: hostile, Detail: hostile, Breaking: true}}
+	changes := []report.Change{{CRD: hostile, Path: hostile, Detail: hostile, Breaking: true}}
 	var out strings.Builder
 	p := New(&out)
 	p.Plan(r)

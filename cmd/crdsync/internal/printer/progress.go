@@ -75,7 +75,7 @@ func (p *Progress) Clear() {
 func describe(step sync.Progress) string {
 	text := step.Source + ": " + string(step.Stage)
 	switch {
-	case step.Stage == sync.Migrating:
+	case step.Stage == sync.Migrating, step.Stage == sync.Restoring:
 		text += fmt.Sprintf(" %s, %s so far", step.CRD, prose.Count(step.Done, "object"))
 	case step.Total > 0:
 		text += fmt.Sprintf(", %d of %s done", step.Done, prose.Count(step.Total, "CRD"))

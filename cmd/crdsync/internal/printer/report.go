@@ -1,9 +1,9 @@
 package printer
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -31,13 +31,17 @@ var stateColors = map[report.State]color{
 // Plan shows what a sync would do.
 func (p *Printer) Plan(r report.Report) {
 	p.sources(r)
+	heading, text := planSummary(r)
+	p.printf("%s %s\n", p.paint(bold, heading), text)
+}
+
+func planSummary(r report.Report) (heading, text string) {
 	n := countActions(r.Sources, report.States()...)
 	if n[report.Create]+n[report.Update]+n[report.Prune] == 0 && troubles(r) == "" {
-		p.printf("%s %s up to date.\n", p.paint(bold, "No changes."), prose.Count(n[report.Unchanged], "CRD"))
-		return
+		return "No changes.", prose.Count(n[report.Unchanged], "CRD") + " up to date."
 	}
-	p.printf("%s %d to create, %d to update, %d to prune, %d unchanged.%s\n",
-		p.paint(bold, "Plan:"), n[report.Create], n[report.Update], n[report.Prune], n[report.Unchanged], troubles(r))
+	return "Plan:", fmt.Sprintf("%d to create, %d to update, %d to prune, %d unchanged.%s",
+		n[report.Create], n[report.Update], n[report.Prune], n[report.Unchanged], troubles(r))
 }
 
 // Sync shows what a sync did.
@@ -57,11 +61,16 @@ func (p *Printer) Sync(r report.Report) {
 
 func (p *Printer) sources(r report.Report) {
 	for _, src := range r.Sources {
-		p.printf("%s: %s\n", p.paint(bold, strings.TrimSpace(src.Name+" "+src.Version)), p.paint(stateColors[src.State], string(src.State)))
+		installed := ""
+		if src.InstalledVersion != "" && src.InstalledVersion != src.Version {
+			installed = " " + p.paint(faint, "("+src.InstalledVersion+" is installed)")
+		}
+		p.printf("%s: %s%s\n", p.paint(bold, strings.TrimSpace(src.Name+" "+src.Version)), p.paint(stateColors[src.State], string(src.State)), installed)
 		unchanged := 0
 		for _, crd := range src.CRDs {
 			if action, changes := actionMarks[crd.Action]; changes {
 				p.printf("  %s %s\n", p.paint(action.color, action.mark), prose.Inert(crd.Name))
+				p.crdChanges(crd)
 			} else {
 				unchanged++
 			}
@@ -84,64 +93,7 @@ func (p *Printer) details(src report.Source) {
 		p.paragraph(4, src.Error)
 	}
 	p.Findings(src.Findings)
-}
-
-// Findings shows findings, the blocking ones first. One that several CRDs share is said once.
-func (p *Printer) Findings(findings []report.Finding) {
-	type text struct {
-		code    report.Code
-		message string
-	}
-	var order []text
-	alike := map[text][]report.Finding{}
-	for _, f := range findings {
-		key := text{f.Code, withoutName(f)}
-		if alike[key] == nil {
-			order = append(order, key)
-		}
-		alike[key] = append(alike[key], f)
-	}
-	for _, blocking := range []bool{true, false} {
-		for _, key := range order {
-			if alike[key][0].Blocking == blocking {
-				p.finding(alike[key])
-			}
-		}
-	}
-}
-
-func (p *Printer) finding(alike []report.Finding) {
-	f := alike[0]
-	heading := p.paint(yellow, "Note: "+string(f.Code))
-	switch {
-	case f.Blocking:
-		heading = p.paint(red, "Blocked: "+string(f.Code))
-	case f.Allowed:
-		heading = p.paint(yellow, "Allowed: "+string(f.Code))
-	}
-	p.printf("\n  %s\n", heading)
-	for _, f := range alike {
-		p.printf("    %s\n", p.paint(bold, f.CRD))
-		if len(f.Objects) > 0 {
-			objects := strings.Join(f.Objects, ", ")
-			if more := f.Count - len(f.Objects); more > 0 {
-				objects += fmt.Sprintf(" and %d more", more)
-			}
-			p.paragraph(6, "objects: "+objects)
-		}
-	}
-	if len(alike) > 1 {
-		f.Message = withoutName(f)
-	}
-	p.paragraph(4, f.Message)
-}
-
-// withoutName lets messages that differ only in their CRD be said once.
-func withoutName(f report.Finding) string {
-	if f.CRD == "" {
-		return f.Message
-	}
-	return strings.ReplaceAll(f.Message, f.CRD, "CRD_NAME")
+	p.allowList(suggestions(src))
 }
 
 func countActions(sources []report.Source, states ...report.State) map[report.Action]int {
@@ -177,15 +129,14 @@ func troubles(r report.Report) string {
 // Status shows a line per source, and then what is wrong with those that are not Ready.
 func (p *Printer) Status(r report.Report) {
 	table := tabwriter.NewWriter(p.out, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NAME\tSTATE\tVERSION\tCRDS\tFINDINGS")
+	_, _ = fmt.Fprintln(table, "NAME\tSTATE\tVERSION\tINSTALLED\tCRDS\tFINDINGS")
 	for _, src := range r.Sources {
 		codes := sets.New[string]()
 		for _, f := range src.Findings {
 			codes.Insert(string(f.Code))
 		}
 		crds := slices.DeleteFunc(slices.Clone(src.CRDs), func(crd report.CRD) bool { return crd.Action == report.Prune })
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\n", prose.Inert(src.Name), prose.Inert(string(src.State)),
-			prose.Inert(cmp.Or(src.Version, "-")), len(crds), prose.Inert(cmp.Or(strings.Join(sets.List(codes), ","), "-")))
+		row(table, src.Name, string(src.State), src.Version, src.InstalledVersion, strconv.Itoa(len(crds)), strings.Join(sets.List(codes), ","))
 	}
 	_ = table.Flush()
 

@@ -80,6 +80,9 @@ func (r *Rights) AddSource(src config.Source, reads []source.Read) {
 	r.grant(crds, "create", "patch")
 	// Even without migrate, a version that has no objects leaves storedVersions.
 	r.grant(crdStatus, "patch")
+	if src.BacksUp() {
+		r.grant(target{corev1.Resource("secrets"), r.namespace, ""}, "create", "delete")
+	}
 	if src.Prune {
 		r.grant(crds, "delete")
 	}

@@ -97,8 +97,8 @@ type section struct {
 
 type card struct {
 	Source
-	// Blocking findings are always in sight, and Notes are folded away.
-	Blocking, Notes []report.Finding
+	// Urgent findings are always in sight, and Notes are folded away.
+	Urgent, Notes []report.Finding
 }
 
 func newView(status Status) view {
@@ -135,8 +135,8 @@ func newView(status Status) view {
 func newCard(source Source) card {
 	c := card{Source: source}
 	for _, f := range source.Findings {
-		if f.Blocking {
-			c.Blocking = append(c.Blocking, f)
+		if f.Blocking || f.Code.TellsOfLoss() {
+			c.Urgent = append(c.Urgent, f)
 		} else {
 			c.Notes = append(c.Notes, f)
 		}

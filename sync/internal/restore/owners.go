@@ -1,0 +1,129 @@
+package restore
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/crdsync/crdsync/sync/internal/cluster"
+	"github.com/crdsync/crdsync/sync/internal/crschema"
+	"github.com/crdsync/crdsync/sync/internal/limit"
+	"github.com/crdsync/crdsync/sync/internal/managed"
+)
+
+// fieldManager is in an object's managedFields only between the two writes of its restore.
+const fieldManager = "crdsync-restore"
+
+type entry = metav1.ManagedFieldsEntry
+
+func isOurs(e entry) bool { return e.Manager == fieldManager }
+
+func sameManager(a entry) func(entry) bool {
+	return func(b entry) bool {
+		return a.Manager == b.Manager && a.Operation == b.Operation && a.Subresource == b.Subresource &&
+			(a.APIVersion == b.APIVersion || a.Operation == metav1.ManagedFieldsOperationApply)
+	}
+}
+
+// fieldsOf takes an entry that does not parse for one that owns nothing, as the server does.
+func fieldsOf(e entry) *fieldpath.Set {
+	if fields, err := managed.Fields(e); err == nil {
+		return fields
+	}
+	return fieldpath.NewSet()
+}
+
+// handBack returns to their managers the fields that the restore's write took from them, such as a whole atomic list.
+// A value that had no manager is left without one: no apply then conflicts with it, and none removes it.
+func (k *kind) handBack(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, former []entry) error {
+	namespace, name, uid := object.GetNamespace(), object.GetName(), object.GetUID()
+	err := retry.RetryOnConflict(limit.ObjectConflicts, func() (err error) {
+		if object == nil {
+			if object, err = k.Client.GetObject(ctx, resource, namespace, name); err != nil {
+				return err
+			}
+		}
+		patch := cluster.MetadataPatch{ResourceVersion: object.GetResourceVersion()}
+		if object.GetUID() == uid {
+			patch.ManagedFields, err = withoutOurs(object.GetManagedFields(), former)
+		}
+		if object = nil; err != nil || patch.ManagedFields == nil {
+			return err
+		}
+		return k.Client.PatchObject(ctx, resource, namespace, name, patch)
+	})
+	if cluster.IsGone(err, resource.GroupResource(), name) {
+		return nil
+	}
+	return err
+}
+
+// withoutOurs returns nil if the entries need no change.
+func withoutOurs(entries, former []entry) (_ []entry, err error) {
+	at := slices.IndexFunc(entries, isOurs)
+	if at < 0 {
+		return nil, nil
+	}
+	taken := fieldsOf(entries[at])
+	entries = slices.DeleteFunc(slices.Clone(entries), isOurs)
+	for _, was := range former {
+		lost := fieldsOf(was).Intersection(taken)
+		if isOurs(was) || lost.Empty() {
+			continue
+		}
+		if at = slices.IndexFunc(entries, sameManager(was)); at < 0 {
+			was.FieldsV1 = nil
+			at, entries = len(entries), append(entries, was)
+		}
+		if entries[at], err = managed.WithFields(entries[at], fieldsOf(entries[at]).Union(lost)); err != nil {
+			return nil, err
+		}
+	}
+	if len(entries) == 0 {
+		return []entry{{}}, nil // An empty list would mean no change.
+	}
+	return entries, nil
+}
+
+// ownersOfWholes stands in for the former managers if a restore was stopped between its two writes.
+// It returns those that the backup has for the atomic lists and maps around the dropped values.
+func (m *merger) ownersOfWholes(current []entry) (owners []entry) {
+	if !slices.ContainsFunc(current, isOurs) {
+		return nil
+	}
+	wholes := fieldpath.NewSet()
+	for _, d := range m.dropped {
+		if value := m.schema.Root(m.saved.Object).At(d.Place); value != nil {
+			if path, exact := value.FieldPath(); !exact {
+				wholes.Insert(path)
+			}
+		}
+	}
+	for _, e := range m.saved.GetManagedFields() {
+		if narrowed, err := managed.WithFields(e, fieldsOf(e).Intersection(wholes)); err == nil {
+			owners = append(owners, narrowed)
+		}
+	}
+	return owners
+}
+
+// isMereDefault reports whether a value is there only because the schema fills it in where the saved one went missing.
+func (m *merger) isMereDefault(value, saved *crschema.Node) bool {
+	if !value.Shape.IsDefault(value.Value) {
+		return false
+	}
+	path, exact := value.FieldPath()
+	savedPath, _ := saved.FieldPath()
+	former := m.saved.GetManagedFields()
+	// A manager keeps the path of a pruned field until it applies again.
+	return !exact || !slices.ContainsFunc(m.current.GetManagedFields(), func(e entry) bool {
+		at := slices.IndexFunc(former, sameManager(e))
+		isStale := at >= 0 && fieldsOf(former[at]).Has(savedPath) && (e.Operation != metav1.ManagedFieldsOperationApply || e.Time.Equal(former[at].Time))
+		return !isOurs(e) && !isStale && fieldsOf(e).Has(path)
+	})
+}
