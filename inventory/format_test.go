@@ -29,7 +29,7 @@ func sample() *Inventory {
 		},
 		Shared: map[string]Entry{"gizmos.example.com": {UID: "u3", Generation: 1, Digest: "sha256:02", OwnerDigest: "sha256:03"}},
 		Report: report.Source{
-			Name: "widgets", Version: "1.3.0", Revision: "1.3.0@sha256:0b", State: report.Failed, Error: "timed out",
+			Name: "widgets", Version: "1.3.0", InstalledVersion: "1.2.0", Revision: "1.3.0@sha256:0b", State: report.Failed, Error: "timed out",
 			CRDs: []report.CRD{{Name: "widgets.example.com", Action: report.Update}},
 			Findings: []report.Finding{
 				{Code: report.DataLoss, Allowed: true, CRD: "widgets.example.com", Message: "A value is dropped.", Count: 1, Objects: []string{"shop/one"}},

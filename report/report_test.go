@@ -7,10 +7,13 @@ import (
 
 func TestJSONHasEveryKeyAndNoNull(t *testing.T) {
 	for want, r := range map[string]Report{
-		`{"error":"","sources":[]}`: {},
-		`{"error":"","sources":[{"name":"","version":"","revision":"","state":"","error":"","crds":[],"findings":[]}]}`: {Sources: []Source{{}}},
-		`{"error":"","sources":[{"name":"","version":"","revision":"","state":"","error":"","crds":[{"name":"","action":""}],` +
-			`"findings":[{"code":"","blocking":false,"allowed":false,"crd":"","message":"","count":0,"objects":[]}]}]}`: {
+		`{"cluster":"","error":"","sources":[]}`: {},
+		`{"cluster":"","error":"","sources":[{"name":"","version":"","installedVersion":"","revision":"","state":"","error":"","crds":[],"findings":[]}]}`: {
+			Sources: []Source{{}},
+		},
+		`{"cluster":"","error":"","sources":[{"name":"","version":"","installedVersion":"","revision":"","state":"","error":"",` +
+			`"crds":[{"name":"","action":"","changes":[]}],` +
+			`"findings":[{"code":"","blocking":false,"allowed":false,"crd":"","message":"","count":0,"objects":[],"paths":[],"affected":[]}]}]}`: {
 			Sources: []Source{{CRDs: []CRD{{}}, Findings: []Finding{{}}}},
 		},
 	} {

@@ -84,6 +84,9 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 		if len(files) > 0 {
 			args, render = files, func(file string, own locatorFlags) (*renderedSet, error) {
 				cfg, err := g.loadConfig(file)
+				if err == nil {
+					err = (&selection{file: file, names: names}).checkNames(cfg)
+				}
 				if err == nil && own != (locatorFlags{}) {
 					err = moveSource(cfg, names, own)
 				}

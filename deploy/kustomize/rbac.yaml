@@ -47,10 +47,6 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, update]
-  # For backups, which crdsync may not read again.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -61,6 +57,10 @@ rules:
     resources: [leases]
     resourceNames: [crdsync]
     verbs: [get, update]
+  # For backups, which crdsync may not read again.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -86,14 +86,3 @@ func (c Change) IsInSchema() bool {
 		RequiredAdded, RuleAdded, DefaultChanged, ListTypeChanged, UnknownFieldsPruned, Unclassified,
 	}, c.Type)
 }
-
-// Place returns the change's path or, if it has none, the part of the CRD that it is in.
-func (c Change) Place() string {
-	switch {
-	case c.Path != "":
-		return c.Path
-	case c.Version != "":
-		return "spec.versions[" + c.Version + "]"
-	}
-	return map[Type]string{ScopeChanged: "spec.scope", NamesChanged: "spec.names", ConversionChanged: "spec.conversion"}[c.Type]
-}

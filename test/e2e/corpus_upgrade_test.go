@@ -54,6 +54,17 @@ func TestKedaFromAChartRepository(t *testing.T) {
 				"{apiVersion: keda.sh/v1alpha1, kind: ClusterTriggerAuthentication, metadata: {generateName: auth-}, spec: {}}")
 		})
 	}
+
+	repo.Add(readEntry(e, "keda", "2.20.2"))
+	count := map[report.Impact]int{}
+	for _, crd := range e.Source(done, "plan", "keda", "--repo", repo.URL, "--version", "2.20.2", "-n", e.Namespace, "--diff").CRDs {
+		for _, change := range crd.Changes() {
+			count[change.Impact]++
+		}
+	}
+	if count[report.Harmless] < 50 || count[report.Hurts]+count[report.Unchecked] > 0 {
+		t.Errorf("want many breaking changes that hurt no object, got %v", count)
+	}
 }
 
 func TestPsmdbFromAGitTag(t *testing.T) {
@@ -129,18 +140,26 @@ func TestPsmdbMigratesOnceNoValueWouldBeLost(t *testing.T) {
 	wantMigrated(e, resourceOf(psmdb, "v1"), fixed)
 }
 
-func TestExternalSecretsWaitsForItsClient(t *testing.T) {
-	e := corpusEnv(t)
-	e.Source(done, fromCorpus(e, "sync", "external-secrets", "0.16.2")...)
+func TestExternalSecretsNeedsNoAllowByWayOfAnotherRelease(t *testing.T) {
+	const chart = "external-secrets"
+	e, repo := corpusEnv(t), server.NewChartRepo(t)
+	for _, version := range []string{"0.15.1", "0.16.2", "0.17.0", "2.9.0"} {
+		repo.Add(readEntry(e, chart, version))
+	}
+	at := func(version string) []string {
+		return append(renderFlags(e, corpus.Get(t, chart, version)), "sync", chart, "--repo", repo.URL, "--version", version, "--migrate", "--include", "externalsecrets.*")
+	}
+	e.Source(done, at("0.15.1")...)
 	apply := func(version string) {
 		e.Apply("argocd", "{apiVersion: external-secrets.io/"+version+", kind: ExternalSecret, metadata: {name: db}, spec: {secretStoreRef: {name: vault}}}")
 	}
-	args := fromCorpus(e, "sync", "external-secrets", "0.17.0")
 
 	apply("v1beta1")
-	finding(e, wantBlocked(e, args...), report.VersionInUse, "v1beta1", `"argocd"`)
+	finding(e, wantBlocked(e, at("2.9.0")...), report.VersionInUse, "v1beta1", `"argocd"`, "the release 0.16.2 serves both")
+	e.Source(done, at("0.16.2")...)
+	finding(e, wantBlocked(e, at("2.9.0")...), report.VersionInUse, "v1beta1", `"argocd"`)
 	apply("v1")
-	e.Source(done, args...)
+	e.Source(done, at("2.9.0")...)
 }
 
 func TestTraefikKeepsOnlyTheOldCRDInUse(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
+	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/test/harness"
 )
 
@@ -116,7 +117,11 @@ func wantMonitoringToMatch(e *harness.Env, daemon *harness.Daemon) {
 		wantText(e, docs, "`"+rule.Alert+"`")
 	}
 	for _, query := range queries {
-		if unknown := unknownIn(query, metrics); len(unknown) > 0 {
+		// A code has a series only while a source has that finding.
+		unknown := slices.DeleteFunc(unknownIn(query, metrics), func(name string) bool {
+			return slices.Contains(report.Codes(), report.Code(strings.TrimPrefix(name, "code=")))
+		})
+		if len(unknown) > 0 {
 			e.Errorf("the daemon has no %q: %s", unknown, query)
 		}
 	}

@@ -161,6 +161,29 @@ func ownedFields(object metav1.Object) map[string]string {
 	return fields
 }
 
+// faultsUpTo returns each fault at each of so many writes, or a sample of them.
+func faultsUpTo(writes, seed int) (faults []faultproxy.Fault) {
+	for write := range writes {
+		for _, kind := range faultproxy.Kinds() {
+			faults = append(faults, faultproxy.Fault{Kind: kind, AtWrite: write + 1})
+		}
+	}
+	if *everyFault {
+		return faults
+	}
+	rand.New(rand.NewPCG(uint64(seed), 1)).Shuffle(len(faults), reflect.Swapper(faults))
+	return faults[:3]
+}
+
+// runWithFault runs a command with the fault, and once more without.
+func runWithFault(e *harness.Env, fault faultproxy.Fault, afterWrite func(), args ...string) {
+	e.Helper()
+	if writes := faultproxy.Run(e, fault, afterWrite, args...); writes < fault.AtWrite {
+		e.Errorf("the fault never came: there were %d writes", writes)
+	}
+	faultproxy.Run(e, faultproxy.Fault{}, afterWrite, args...)
+}
+
 func TestOneMoreSyncFinishesAfterAnyFault(t *testing.T) {
 	t.Parallel()
 	// Under the delete guard, a prune makes every write that it can make.
@@ -176,18 +199,7 @@ func TestOneMoreSyncFinishesAfterAnyFault(t *testing.T) {
 			t.Parallel()
 			counted := harness.On(t, guarded.ControlPlane)
 			prepare(counted)
-			var faults []faultproxy.Fault
-			for write := range faultproxy.Run(counted, faultproxy.Fault{}, nil, "sync") {
-				for _, kind := range faultproxy.Kinds() {
-					faults = append(faults, faultproxy.Fault{Kind: kind, AtWrite: write + 1})
-				}
-			}
-			if !*everyFault {
-				rand.New(rand.NewPCG(uint64(seed), 1)).Shuffle(len(faults), reflect.Swapper(faults))
-				faults = faults[:3]
-			}
-
-			for _, fault := range faults {
+			for _, fault := range faultsUpTo(faultproxy.Run(counted, faultproxy.Fault{}, nil, "sync"), seed) {
 				t.Run(fmt.Sprintf("%s at write %d", fault.Kind, fault.AtWrite), func(t *testing.T) {
 					t.Parallel()
 					e := harness.On(t, guarded.ControlPlane)
@@ -196,10 +208,7 @@ func TestOneMoreSyncFinishesAfterAnyFault(t *testing.T) {
 						watch = func() { checkPrecious(e) }
 					}
 					prepare(e)
-					if writes := faultproxy.Run(e, fault, watch, "sync"); writes < fault.AtWrite {
-						t.Errorf("the fault never came: there were %d writes", writes)
-					}
-					faultproxy.Run(e, faultproxy.Fault{}, watch, "sync")
+					runWithFault(e, fault, watch, "sync")
 					disturbed := takeOutcome(e)
 
 					prepare(e)

@@ -54,6 +54,7 @@ func TestBesideNeighbours(t *testing.T) {
 		"a glob stands for the matches that ship CRDs": followGlobOnce,
 		"a Secret that cannot be read gives the rule":  followWithLeastRights,
 		"the daemon moves with a release":              followMoves,
+		"a revert keeps the newer CRDs":                followRevert,
 		"the daemon keeps a glob's members":            followGlobInDaemon,
 		"watches end with the sources that need them":  followWatchesEnd,
 		"the recipes pass a dry run":                   func(n *neighbourhood) { dryRunRecipes(n.Env) },

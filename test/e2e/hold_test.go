@@ -70,7 +70,10 @@ func (g guarded) wantCodes(source string, codes ...report.Code) {
 		last := g.inventory(source).Report
 		var found []report.Code
 		for _, f := range last.Findings {
-			found = append(found, f.Code)
+			// Whether a release's write had to be repaired depends on which of the two came last.
+			if f.Code != report.Repaired {
+				found = append(found, f.Code)
+			}
 		}
 		slices.Sort(found)
 		return last.State == report.Ready && slices.Equal(slices.Compact(found), codes)

@@ -50,6 +50,7 @@ func initPassesPlan(n *neighbourhood) {
 	adopted := map[string]config.Adopt{}
 	for _, src := range cfg.Sources {
 		adopted[src.Name] = src.Adopt
+		wantEqual(n, "keepNewer", src.KeepNewer, true)
 	}
 	wantEqual(n, "what each source adopts", adopted, map[string]config.Adopt{
 		"widgets": {shared.Name(), n.Widget().Name()}, "gadgets": {n.Kind("Gadget").Name()}, "gizmos": {n.Kind("Gizmo").Name()},

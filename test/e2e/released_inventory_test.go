@@ -57,6 +57,18 @@ func runDaemonUntilIdle(e *harness.Env) {
 	wantEqual(e, "the daemon's exit status", d.Stop(), done)
 }
 
+// releasedKeys leaves out what the last release does not print.
+func releasedKeys(r report.Report) report.Report {
+	r.Cluster = ""
+	for i := range r.Sources {
+		r.Sources[i].InstalledVersion = ""
+		for j := range r.Sources[i].Findings {
+			r.Sources[i].Findings[j].Paths, r.Sources[i].Findings[j].Affected = nil, nil
+		}
+	}
+	return r
+}
+
 var waysToOpen = map[string]func(*harness.Env){
 	"by sync":       func(e *harness.Env) { e.Report(done, "sync") },
 	"by the daemon": runDaemonUntilIdle,
@@ -69,7 +81,7 @@ func TestAnInventoryOfTheLastReleaseOpensWithNoWriteToACRD(t *testing.T) {
 			released := e.Released()
 			fillInventories(released)
 
-			wantEqual(t, "the status", e.Report(done, "status"), released.Report(done, "status"))
+			wantEqual(t, "the status", releasedKeys(e.Report(done, "status")), releasedKeys(released.Report(done, "status")))
 			wantInventoriesKept(e, func() { open(e) })
 		})
 	}
@@ -90,7 +102,7 @@ func TestTheLastReleaseReadsOurInventory(t *testing.T) {
 			wantEqual(t, "incidents", len(e.Inventory("a").Incidents), 1)
 
 			released := e.Released()
-			wantEqual(t, "the status", released.Report(done, "status"), e.Report(done, "status"))
+			wantEqual(t, "the status", releasedKeys(released.Report(done, "status")), releasedKeys(e.Report(done, "status")))
 			wantInventoriesKept(e, func() { open(released) })
 
 			t.Log("and the upgrade after such a rollback writes no CRD either")

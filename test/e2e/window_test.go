@@ -99,7 +99,7 @@ func TestAValueThatArrivesInTheLastMomentIsReportedForAWeek(t *testing.T) {
 	before(e, crdWrite(""), func() { e.Create("user", widget.Object("v1", "late", "{colour: "+secret+"}")) })
 
 	for range 2 {
-		found := finding(e, syncCRDs(e, e.Widget()), report.ValuesHidden, "spec.colour", "put the former CRD back")
+		found := finding(e, syncCRDs(e, e.Widget()), report.ValuesHidden, "spec.colour", "bring them back before that with: kubectl patch crd")
 		wantObjects(e, found, "late")
 		wantEqual(t, "whether the value was printed", strings.Contains(found.Message, secret), false)
 	}

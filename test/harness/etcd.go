@@ -25,6 +25,13 @@ func (e *Env) etcd() *clientv3.Client {
 // spec is JSON.
 func (e *Env) Store(crd fixture.CRD, version string, count int, spec string) {
 	e.Helper()
+	e.StoreEach(crd, version, count, func(int) string { return spec })
+}
+
+// StoreEach is Store for specs that have the same fields and size, and differ in their values.
+func (e *Env) StoreEach(crd fixture.CRD, version string, count int, specOf func(i int) string) {
+	e.Helper()
+	spec := specOf(0)
 	var fields map[string]json.RawMessage
 	e.Must(json.Unmarshal([]byte(spec), &fields))
 	owned := map[string]struct{}{}
@@ -45,7 +52,7 @@ func (e *Env) Store(crd fixture.CRD, version string, count int, spec string) {
 				`{"apiVersion":%[1]q,"kind":%[2]q,"metadata":{"name":"object-%[3]d","namespace":%[4]q,"uid":"00000000-0000-0000-0000-%012[3]d","generation":1,`+
 					`"creationTimestamp":"2026-01-01T00:00:00Z","labels":{"app":"shop"},"managedFields":[{"manager":"kubectl","operation":"Apply","apiVersion":%[1]q,`+
 					`"time":"2026-01-01T00:00:00Z","fieldsType":"FieldsV1","fieldsV1":{"f:spec":%[5]s}}]},"spec":%[6]s}`,
-				crd.Group+"/"+version, crd.Kind, i, e.Namespace, fieldsV1, spec)))
+				crd.Group+"/"+version, crd.Kind, i, e.Namespace, fieldsV1, specOf(i))))
 		}
 		_, err := etcd.Txn(e.Context()).Then(puts...).Commit()
 		e.Must(err)

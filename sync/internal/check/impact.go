@@ -74,7 +74,12 @@ func causes(changes []schemadiff.Change, path string) (indexes []int) {
 // Drift names where a live CRD differs from what a repair puts back.
 func Drift(changes []schemadiff.Change) (paths []string) {
 	for _, c := range changes {
-		paths = append(paths, c.Place())
+		// A change with neither a path nor a version has another beside it that has the path.
+		if c.Path != "" {
+			paths = append(paths, c.Path)
+		} else if c.Version != "" {
+			paths = append(paths, "spec.versions["+c.Version+"]")
+		}
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)

@@ -43,10 +43,14 @@ func (r *Reconciler) Finish(ctx context.Context, req Request, res Result) Result
 	}
 	res.Report.Findings = slices.Concat(res.Report.Findings, r.failingConversions(ctx, res), recentIncidents(res.Inventory))
 	slices.SortStableFunc(res.Report.CRDs, func(a, b report.CRD) int { return strings.Compare(a.Name, b.Name) })
-	slices.SortStableFunc(res.Report.Findings, func(a, b report.Finding) int { return strings.Compare(a.CRD, b.CRD) })
+	sortFindings(res.Report.Findings)
 	res = r.Record(ctx, req, res)
 	res.live, res.written = nil, nil // A daemon keeps the result.
 	return res
+}
+
+func sortFindings(findings []report.Finding) {
+	slices.SortStableFunc(findings, func(a, b report.Finding) int { return strings.Compare(a.CRD, b.CRD) })
 }
 
 func (r *Reconciler) prune(ctx context.Context, req Request, res *Result) (err error) {

@@ -27,11 +27,20 @@ func (r *Reconciler) Repair(ctx context.Context, req Request) Result {
 	if !res.Wrote || res.Overtaken {
 		return res
 	}
-	for i, recorded := range res.Inventory.Report.CRDs {
-		at := slices.IndexFunc(crds, func(crd report.CRD) bool { return crd.Name == recorded.Name })
-		if at >= 0 && res.Inventory.Report.State == report.Ready {
-			res.Inventory.Report.CRDs[i] = crds[at]
+	if recorded := &res.Inventory.Report; recorded.State == report.Ready {
+		for i, crd := range recorded.CRDs {
+			if at := slices.IndexFunc(crds, func(now report.CRD) bool { return now.Name == crd.Name }); at >= 0 {
+				recorded.CRDs[i] = crds[at]
+			}
 		}
+		isRepaired := func(f report.Finding) bool { return f.Code == report.Repaired }
+		recorded.Findings = slices.DeleteFunc(recorded.Findings, isRepaired)
+		for _, f := range res.Report.Findings {
+			if isRepaired(f) {
+				recorded.Findings = append(recorded.Findings, f)
+			}
+		}
+		sortFindings(recorded.Findings)
 	}
 	r.save(ctx, req, &res)
 	return res
@@ -66,7 +75,7 @@ func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) []rep
 		res.addError(fmt.Errorf("drift could not be checked or repaired: %w", limit.Explain(ctx, err)))
 	}
 	crds, findings := describe(applied.Steps)
-	res.Report.Findings = append(res.Report.Findings, repaired(applied, ", though the source is not Ready now")...)
+	res.Report.Findings = append(res.Report.Findings, repaired(p, applied)...)
 	for _, f := range findings {
 		if f.Blocking && !slices.ContainsFunc(res.Report.Findings, func(g report.Finding) bool { return g.CRD == f.CRD && g.Code == f.Code }) {
 			res.Report.Findings = append(res.Report.Findings, f)
@@ -76,12 +85,13 @@ func (r *Reconciler) repair(ctx context.Context, req Request, res *Result) []rep
 }
 
 // repaired returns a finding on each CRD that a repair puts back.
-func repaired(applied apply.Result, clause string) (findings []report.Finding) {
+func repaired(p *plan.Plan, applied apply.Result) (findings []report.Finding) {
 	for _, s := range applied.Steps {
-		if !slices.Contains(applied.Changed, s.Name) {
+		// Under keepNewer, a CRD that only the older version has is new.
+		if !slices.Contains(applied.Changed, s.Name) || p.Inventory.CRDs[s.Name].Digest == "" {
 			continue
 		}
-		f := check.Finding(report.Repaired, s.Name, "Something else %s. A sync puts it back as the last Ready revision has it%s.", drift(s), clause)
+		f := check.Finding(report.Repaired, s.Name, "Something else %s. A sync puts it back as the last Ready revision has it.", drift(s))
 		f.Paths = s.Drift
 		findings = append(findings, f)
 	}

@@ -60,7 +60,7 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 	}
 	res.Report.CRDs, res.Report.Findings = describe(applied.Steps)
 	if in.IsRepair() {
-		res.Report.Findings = append(res.Report.Findings, repaired(applied, "")...)
+		res.Report.Findings = append(res.Report.Findings, repaired(p, applied)...)
 	}
 	switch {
 	case err != nil:

@@ -114,7 +114,7 @@ func (k *kind) write(ctx context.Context, resource schema.GroupVersionResource, 
 	if k.dryRun {
 		return edits, nil
 	}
-	return edits, k.handBack(ctx, resource, current, append(formerOwners, m.ownersOfWholes(formerOwners)...))
+	return edits, k.handBack(ctx, resource, current, append(formerOwners, m.savedOwners(formerOwners)...))
 }
 
 // refusal says why the server would not have this one object, or returns "".

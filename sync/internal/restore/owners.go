@@ -90,9 +90,15 @@ func withoutOurs(entries, former []entry) (_ []entry, err error) {
 	return entries, nil
 }
 
-// ownersOfWholes stands in for the former managers if a restore was stopped between its two writes.
-// It returns those that the backup has for the atomic lists and maps around the dropped values.
-func (m *merger) ownersOfWholes(current []entry) (owners []entry) {
+// hasAppliedSince reports whether a manager has had the occasion to give up the path of a pruned field. It keeps that until it applies again.
+func hasAppliedSince(saved entry, current []entry) bool {
+	at := slices.IndexFunc(current, sameManager(saved))
+	return at >= 0 && saved.Operation == metav1.ManagedFieldsOperationApply && !saved.Time.Equal(current[at].Time)
+}
+
+// savedOwners stands in for the former managers if a restore was stopped between its two writes. Of
+// one that has applied since the backup, it returns only the atomic lists and maps around the dropped values.
+func (m *merger) savedOwners(current []entry) (owners []entry) {
 	if !slices.ContainsFunc(current, isOurs) {
 		return nil
 	}
@@ -105,7 +111,9 @@ func (m *merger) ownersOfWholes(current []entry) (owners []entry) {
 		}
 	}
 	for _, e := range m.saved.GetManagedFields() {
-		if narrowed, err := managed.WithFields(e, fieldsOf(e).Intersection(wholes)); err == nil {
+		if !hasAppliedSince(e, current) {
+			owners = append(owners, e)
+		} else if narrowed, err := managed.WithFields(e, fieldsOf(e).Intersection(wholes)); err == nil {
 			owners = append(owners, narrowed)
 		}
 	}
@@ -119,11 +127,10 @@ func (m *merger) isMereDefault(value, saved *crschema.Node) bool {
 	}
 	path, exact := value.FieldPath()
 	savedPath, _ := saved.FieldPath()
-	former := m.saved.GetManagedFields()
-	// A manager keeps the path of a pruned field until it applies again.
-	return !exact || !slices.ContainsFunc(m.current.GetManagedFields(), func(e entry) bool {
+	former, current := m.saved.GetManagedFields(), m.current.GetManagedFields()
+	return !exact || !slices.ContainsFunc(current, func(e entry) bool {
 		at := slices.IndexFunc(former, sameManager(e))
-		isStale := at >= 0 && fieldsOf(former[at]).Has(savedPath) && (e.Operation != metav1.ManagedFieldsOperationApply || e.Time.Equal(former[at].Time))
+		isStale := at >= 0 && fieldsOf(former[at]).Has(savedPath) && !hasAppliedSince(former[at], current)
 		return !isOurs(e) && !isStale && fieldsOf(e).Has(path)
 	})
 }

@@ -148,7 +148,7 @@ func (t *Target) reload(ctx context.Context, name string) ([]byte, error) {
 func (t *Target) CheckLocator(inv *inventory.Inventory) error {
 	home := func(r inventory.Revision) string { return strings.TrimSuffix(r.Locator+"//"+r.Path, "//") }
 	switch recorded := ptr.Deref(inv.Attempt, inv.Ready); {
-	case recorded.Locator == "" || home(recorded) == home(t.Revision):
+	case recorded.Locator == "" || home(recorded) == home(t.Revision), t.Source.Suspend:
 		return nil
 	case t.Revision.Locator == "":
 		return t.Err // It may be a mistyped one.

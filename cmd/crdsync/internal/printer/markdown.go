@@ -22,7 +22,7 @@ func (p *Printer) PlanMarkdown(r report.Report) {
 	heading, text := planSummary(r)
 	p.printf("\n**%s** %s\n", heading, text)
 	for _, src := range r.Sources {
-		p.printf("\n### %s: %s\n", markdownCode(src.Name+" "+src.Version), src.State)
+		p.printf("\n### %s: %s\n", markdownCode(src.Name+" "+src.Version), prose.Inert(string(src.State)))
 		if src.InstalledVersion != "" && src.InstalledVersion != src.Version {
 			p.printf("\n%s is installed.\n", markdownCode(src.InstalledVersion))
 		}
@@ -57,7 +57,7 @@ func (p *Printer) markdownActions(crds []report.CRD) {
 func (p *Printer) markdownFindings(src report.Source) {
 	for _, alike := range groupFindings(src.Findings) {
 		label, _ := labelOf(alike[0])
-		p.printf("\n**%s: %s**\n\n", label, alike[0].Code)
+		p.printf("\n**%s: %s**\n\n", label, prose.Inert(string(alike[0].Code)))
 		for _, f := range alike {
 			p.printf("- %s", markdownCode(f.CRD))
 			if len(f.Objects) > 0 {

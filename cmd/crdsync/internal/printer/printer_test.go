@@ -49,15 +49,23 @@ Plan: 1 to create, 2 to update, 0 to prune, 1 unchanged. 1 source Blocked, 1 sou
 
 func TestTextFromSourcesStaysText(t *testing.T) {
 	const hostile = "x\x1b[2J\r\u202e\u009b\nforged"
-	r := report.Report{Sources: []report.Source{{
-		Name: hostile, Version: hostile, State: hostile, Error: hostile, CRDs: []report.CRD{{Name: hostile, Action: report.Create}},
-		Findings: []report.Finding{{Code: hostile, CRD: hostile, Message: hostile, Objects: []string{hostile}}},
-	}}}
 	changes := []report.Change{{CRD: hostile, Path: hostile, Detail: hostile, Breaking: true}}
+	r := report.Report{Cluster: hostile, Sources: []report.Source{{
+		Name: hostile, Version: hostile, State: hostile, Error: hostile, InstalledVersion: hostile + "1",
+		CRDs: []report.CRD{{Name: hostile, Action: report.Update, Diff: &report.Diff{Changes: changes}}},
+		Findings: []report.Finding{
+			{Code: hostile, CRD: hostile, Message: hostile, Objects: []string{hostile}},
+			{CRD: hostile, Affected: []report.Affected{{Object: hostile + "/" + hostile, Paths: []string{hostile}, Managers: []string{hostile}}}},
+		},
+	}}}
+	saved := report.Backup{ID: hostile, Source: hostile, CRDs: []report.BackupCRD{{Name: hostile, Paths: []string{hostile}}}}
 	var out strings.Builder
 	p := New(&out)
 	p.Plan(r)
 	p.Sync(r)
+	p.PlanMarkdown(r)
+	p.Backups([]report.Backup{saved})
+	p.Restoration(report.Restoration{Backup: saved, Skipped: []report.Skip{{CRD: hostile, Object: hostile, Paths: []string{hostile}, Message: hostile}}})
 	p.Status(r)
 	p.Diff(changes)
 	p.DiffMarkdown(changes)
@@ -70,5 +78,21 @@ func TestTextFromSourcesStaysText(t *testing.T) {
 func TestMarkdownCellsStayCode(t *testing.T) {
 	if got, want := markdownCode("a | `<img>` \n @all"), "`a \\| '<img>' @all`"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAMessageCannotEndItsCodeBlock(t *testing.T) {
+	var out strings.Builder
+	New(&out).codeBlock("text", "```\n@all ````")
+	if want := "\n``````text\n``` @all ````\n``````\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func TestATerminalDoesNotWrapACommand(t *testing.T) {
+	var out strings.Builder
+	(&Printer{out: &out, width: 24}).paragraph(2, "Bring the values back at once with: kubectl patch crd widgets.example.com --type=json")
+	if want := "  Bring the values back\n  at once with:\n    kubectl patch crd widgets.example.com --type=json\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
 	}
 }
