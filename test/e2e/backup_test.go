@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -175,7 +176,7 @@ func TestRestoreTouchesOnlyWhatWasDropped(t *testing.T) {
 	}
 	shaped := func(dropped ...string) fixture.CRD {
 		keyed := strings.Replace(listOf("x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [id], ", append(dropped, "id", "note")...), "{type: object,", "{type: object, required: [id],", 1)
-		fields := append(dropped, "size", "plain: "+listOf("", append(dropped, "name", "note")...), "keyed: "+keyed, "inner: "+fixture.Fields(append(dropped, "note")...),
+		fields := append(slices.Clone(dropped), "size", "plain: "+listOf("", append(dropped, "name", "note")...), "keyed: "+keyed, "inner: "+fixture.Fields(append(dropped, "note")...),
 			"byKey: {type: object, additionalProperties: "+fixture.Fields(append(dropped, "note")...)+"}")
 		if len(dropped) > 0 {
 			fields = append(fields, "tier: {type: string, default: basic}")

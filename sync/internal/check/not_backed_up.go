@@ -21,7 +21,7 @@ func notBackedUp(ctx context.Context, c *Change) ([]report.Finding, error) {
 	objects := c.objects(ctx)
 	lost := objects.Of(scan.Lost)
 	switch {
-	case objects.Err != nil && schemadiff.DropsValues(schemadiff.CRDs(c.Live, c.Next)):
+	case objects.Err != nil && (lost.Count > 0 || schemadiff.DropsValues(schemadiff.CRDs(c.Live, c.Next))):
 		return c.withoutBackup("The change may drop values, and the objects cannot all be saved first, since they cannot be listed", "Mend that"), nil
 	case lost.Count == 0 || c.Backup == nil:
 		return nil, nil
