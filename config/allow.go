@@ -153,6 +153,8 @@ func (a Allow) validate() error {
 		return fmt.Errorf("%s cannot be allowed, and its message gives the way out; allow takes %s", a.Code, strings.Join(allowable, ", "))
 	case a.Code == report.DataLoss && a.CRD == "":
 		return errors.New("DataLoss has to name its CRD: write {code: DataLoss, crd: GLOB}, or --allow 'DataLoss:GLOB'")
+	case semtag.IsVersion(a.CRD):
+		return fmt.Errorf("%s is a version, where a CRD's name belongs; write {code: %s, version: %[1]s}, or --allow %[2]s::%[1]s", a.CRD, a.Code)
 	case a.Paths != "" && !takesPaths(a.Code):
 		return fmt.Errorf("%s has no paths, as only DataLoss and InvalidObjects do; remove them", a.Code)
 	}

@@ -76,7 +76,7 @@ func TestAllowPaths(t *testing.T) {
 			t.Errorf("%s on %s: got %t, %v", tc.globs, tc.paths, accepts, err)
 		}
 	}
-	for _, text := range []string{"DataLoss:*::", "DataLoss:*::a,,b", "DataLoss:*::spec.ports[0]", "Downgrade:::spec.colour", "DataLoss:*:spec.colour", "NotBackedUp"} {
+	for _, text := range []string{"DataLoss:*::", "DataLoss:*::a,,b", "DataLoss:*::spec.ports[0]", "Downgrade:::spec.colour", "DataLoss:*:spec.colour", "NotBackedUp", "Downgrade:1.0.0"} {
 		if _, err := ParseAllow(text); err == nil {
 			t.Errorf("%s was taken", text)
 		}

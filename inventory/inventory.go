@@ -91,8 +91,9 @@ type Note struct {
 type Incident struct {
 	Time    time.Time      `json:"time"`
 	Finding report.Finding `json:"finding"`
-	// UID is that of the CRD whose deletion the finding tells of.
-	UID types.UID `json:"uid,omitempty"`
+	// UID and Generation tell which of another writer's changes it is about. A deletion has no Generation.
+	UID        types.UID `json:"uid,omitempty"`
+	Generation int64     `json:"generation,omitempty"`
 }
 
 // Threat is what a blocked change would drop. Should another writer apply that

@@ -51,6 +51,8 @@ This reads Secrets, which the daemon's role may not. Only --export prints values
 			return printer.JSON(cmd.OutOrStdout(), map[string][]report.Backup{"backups": backups})
 		case output.value == "yaml":
 			return errors.New("-o yaml is for --export; the list comes as text or json")
+		case len(backups) == 0 && name != "":
+			cmd.PrintErrf("No backup in the namespace %s is of a source named %q. Leave the name out to list them all.\n", g.namespace(), name)
 		case len(backups) == 0:
 			cmd.PrintErrf("There is no backup in the namespace %s.\n", g.namespace())
 		default:

@@ -62,6 +62,7 @@ var (
 		{regexp.MustCompile("^ *(- )?([^ ]+:)?\u00a0"), noBreakSpace},
 		{regexp.MustCompile("^```"), "remove the Markdown fence"},
 		{regexp.MustCompile(`^\s*(//|/\*)`), "a comment begins with #"},
+		{regexp.MustCompile(`\w\[\*\]`), "put quotes around a path that has [*]"},
 		{regexp.MustCompile(`(: |- |\[|, )(\*[^\w]|\*[\w-]+[^\w\s,\]}-]|\*\s*$|>=?\s*v?\d)`), "put quotes around a value that begins with * or >"},
 	}
 )

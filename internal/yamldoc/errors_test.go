@@ -13,6 +13,7 @@ func TestSyntaxErrorsNameTheirCause(t *testing.T) {
 		"```yaml\na: b\n```\n":           "remove the Markdown fence",
 		"{\n  // why\n  \"a\": \"b\"\n}": "a comment begins with #",
 		"a: b\nc: [*.example.com]\n":     "put quotes around a value that begins with * or >",
+		"paths: [spec.ports[*].name]\n":  "put quotes around a path that has [*]",
 		"a: *\r\n":                       "put quotes around a value that begins with * or >",
 		"version: >=1.2\n":               "put quotes around a value that begins with * or >",
 		"password: *s3cr.t\n":            "put quotes around a value that begins with * or >",

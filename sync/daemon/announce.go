@@ -34,7 +34,7 @@ func (d *daemon) announceSync(t *target.Target, before report.Source, status con
 			return g.Code == f.Code && g.CRD == f.CRD && g.Allowed == f.Allowed && (!f.Code.TellsOfLoss() || g.Message == f.Message)
 		})
 		if !known && f.Code.TellsOfLoss() {
-			d.event(status.Inventory, corev1.EventTypeWarning, string(f.Code), f.CRD+": "+f.Message)
+			d.event(status.Inventory, corev1.EventTypeWarning, string(f.Code), withWholeCommand(f.CRD+": "+f.Message))
 		}
 		if !known || f.Allowed && changed {
 			log.Warn("finding", zap.String("code", string(f.Code)), zap.String("crd", f.CRD), zap.Bool("blocking", f.Blocking), zap.Bool("allowed", f.Allowed),
@@ -56,6 +56,14 @@ func (d *daemon) announceSync(t *target.Target, before report.Source, status con
 		}
 		d.event(status.Inventory, kind, string(after.State), summary(after))
 	}
+}
+
+// withWholeCommand keeps an Event from ending in the middle of a command.
+func withWholeCommand(message string) string {
+	if before, _, found := strings.Cut(message, ": kubectl "); found && len(message) > longestEvent {
+		return before + ` the command that "crdsync status" prints.`
+	}
+	return message
 }
 
 func summary(result report.Source) string {

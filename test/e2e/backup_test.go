@@ -194,6 +194,7 @@ func TestRestoreTouchesOnlyWhatWasDropped(t *testing.T) {
 		"newer":     {spec: "{colour: red, count: 1}", after: "{colour: blue}", want: "colour: blue, count: 1", skipped: report.NewerValue},
 		"default":   {spec: "{tier: gold}", want: "tier: gold"},
 		"map-key":   {spec: "{byKey: {a/b~c: {colour: red}, d: {colour: blue, note: n1}}}", want: "byKey: {a/b~c: {colour: red}, d: {colour: blue, note: n1}}"},
+		"map-entry": {spec: "{byKey: {a: {colour: red}}}", during: "{byKey: {a: null}}", want: "byKey: {}", skipped: report.PlaceGone},
 		"emptied":   {spec: "{size: s, inner: {colour: red, count: 1}}", during: "{inner: null}", want: "size: s, inner: {colour: red, count: 1}"},
 		"removed":   {spec: "{size: s, inner: {colour: red, note: n1}}", during: "{inner: null}", want: "size: s", skipped: report.PlaceGone},
 		"reordered": {spec: "{keyed: [{id: a, colour: red}, {id: b, colour: blue}]}", during: "{keyed: [{id: c}, {id: b, note: n1}, {id: a}]}", want: "keyed: [{id: c}, {id: b, note: n1, colour: blue}, {id: a, colour: red}]"},

@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,6 +62,28 @@ func TestTheDaemonStaysLoudAboutHarmThatOthersDo(t *testing.T) {
 	finding(n.Env, status, report.ValuesHidden)
 	finding(n.Env, status, report.Recreated)
 	wantEqual(t, "the Warnings", []int{warningsOf(n.Env, report.ValuesHidden), warningsOf(n.Env, report.Recreated)}, []int{1, 1})
+}
+
+func TestValuesThatAnotherWriterHidesAreNamed(t *testing.T) {
+	for name, beforehand := range map[string]func(e *harness.Env){
+		"while the source is Ready": func(*harness.Env) {},
+		"while the loss is allowed, and something else blocks": func(e *harness.Env) {
+			e.Create("other", fixture.YAML(e.Kind("Foreign")))
+			e.Source(blocked, "sync", ship(e, e.Widget(), e.Kind("Foreign")), "--allow", "DataLoss:*")
+			e.Must(os.RemoveAll(filepath.Join(e.Dir, ".cache")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			syncCRDs(e, e.Widget().WithFields("size", "colour", "unused"))
+			paint(e)
+			beforehand(e)
+			newer := e.Widget().WithFields("size", "added")
+			e.Apply("helm", fixture.YAML(newer))
+			e.Source(blocked, "sync", "crds.yaml")
+			wantEqual(t, "the paths", finding(e, syncCRDs(e, newer), report.ValuesHidden, `"helm"`, "1 object").Paths, []string{"spec.colour"})
+		})
+	}
 }
 
 func TestWhatIsNoIncident(t *testing.T) {

@@ -48,7 +48,7 @@ func TestPlanDiffSaysWhichChangesHurt(t *testing.T) {
 		"markdown": {"## crdsync plan for `" + planned.Cluster + "`", "**Blocked: DataLoss**", "| `v1` | `spec.unused` | FieldRemoved |  | hurts no object here |", "| `one` | `spec.colour` | `gitops` |"},
 	} {
 		printed := e.Expect(blocked, "plan", file, "--adopt", "--diff", "--all-objects", "-o", format, "--inventory-namespace", e.Namespace).Stdout
-		wantText(t, printed, append(phrases, "Only descriptions change.", "Only crdsync's marks change.", "5 breaking. Objects here are hurt by 2.")...)
+		wantText(t, printed, append(phrases, "Only descriptions change.", "Only crdsync's marks change.", "5 breaking. Objects here are hurt by 2 of those.")...)
 		wantEqual(t, "whether a value was printed", strings.Contains(printed, secretValue), false)
 	}
 

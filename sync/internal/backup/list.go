@@ -88,7 +88,7 @@ func (s *Store) Find(ctx context.Context, source, id string) (found Backup, othe
 	whose := strings.TrimSuffix(" of "+source, " of ")
 	switch {
 	case len(backups) == 0:
-		err = fmt.Errorf(`there is no backup%s in the namespace %s; "crdsync backups" lists them, and --inventory-namespace names another`, whose, s.namespace)
+		err = fmt.Errorf(`there is no backup%s in the namespace %s; "crdsync backups" lists each with its source and its ID, which goes after --from or --export`, whose, s.namespace)
 	case found.ID == "":
 		err = fmt.Errorf("no backup%s has the ID %q%s", whose, id, suggest.DidYouMean(id, others))
 	}

@@ -33,7 +33,7 @@ func Resurfaced(crd string, objects *scan.Result) []report.Finding {
 			count(unfit), rules(unfit))
 	}
 	return about(back, []report.Finding{Finding(report.BreakingChange, crd,
-		"In %s, values came back that had stayed in etcd since %s was removed from the CRD. %s", count(back), paths(back), advice)})
+		"In %s, values came back that had stayed in etcd since the CRD lost %s. %s", count(back), paths(back), advice)})
 }
 
 // ConversionFailing reports on a live CRD's webhook.

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -60,6 +61,10 @@ func (c *Change) acceptance(code report.Code) string {
 func (c *Change) allowable(code report.Code, harm, wayOut string) []report.Finding {
 	if reason := c.acceptance(code); reason != "" {
 		return Accepted(code, c.Next.Name, harm+". "+reason)
+	}
+	// An entry with a mistake in it would otherwise look as if it had not been read.
+	if slices.ContainsFunc(c.Source.Allow, func(a config.Allow) bool { return a.Code == code }) {
+		harm += ". The source allows " + string(code) + " only for other CRDs, versions or paths"
 	}
 	return c.found(code, "%s. %s.", harm, wayOut)
 }

@@ -38,7 +38,7 @@ func notBackedUp(ctx context.Context, c *Change) ([]report.Finding, error) {
 		return nil, fmt.Errorf("its objects could not be saved in Secrets in the namespace %s: %w; mend that, or set backup: off (--backup off)", c.Inventory.Owner.Namespace, err)
 	}
 	return about(lost, c.withoutBackup(
-		fmt.Sprintf("The values that the change drops from %s are not saved first, since crdsync may not create Secrets and ConfigMaps in the namespace %s",
+		fmt.Sprintf("The values that the change drops from %s are not saved first, since crdsync may not create Secrets, or their ConfigMap, in the namespace %s",
 			count(lost), c.Inventory.Owner.Namespace),
 		`"crdsync rbac" prints the rights that it needs; grant them`)), nil
 }

@@ -11,6 +11,6 @@ func terminating(_ context.Context, c *Change) ([]report.Finding, error) {
 		return nil, nil
 	}
 	return c.found(report.Terminating,
-		"The CRD is being deleted, with all its objects, and that cannot be cancelled. Wait until it is gone, and sync again. "+
-			"If it stays, look for objects with finalizers: kubectl get %s -A", c.Live.Name), nil
+		"The CRD is being deleted, with all its objects, and that cannot be cancelled. Sync again once it is gone. "+
+			"Finalizers may still hold some objects. If the delete was a mistake, stop their operator, and save them at once: kubectl get %s -A -o yaml", c.Live.Name), nil
 }

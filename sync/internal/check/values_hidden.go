@@ -23,7 +23,7 @@ func ValuesHidden(c *Change, arrived *scan.Result) []report.Finding {
 			"Just as the CRD changed, a client wrote values to %s, of which the new CRD would %s. The source's allow list accepts this.", count(lost), losses(arrived))))
 	}
 	wayOut := "Have the client write them in their new form."
-	if _, command := reveal(threatOf(c.Live, arrived), c.Next); command != "" {
+	if _, command := reveal(ThreatTo(c.Live, arrived), c.Next); command != "" {
 		wayOut = "Have the client write them in their new form, or bring them back before that with: " + command
 	}
 	return about(lost, c.found(report.ValuesHidden,
@@ -31,17 +31,13 @@ func ValuesHidden(c *Change, arrived *scan.Result) []report.Finding {
 		count(lost), losses(arrived), wayOut))
 }
 
-// Threat returns what the change would drop, if that is what blocks it.
-func (c *Change) Threat() *inventory.Threat {
-	if c.Found().Of(scan.Dropped).Count == 0 || c.acceptance(report.DataLoss) != "" {
+// ThreatTo returns what a change drops from the objects of a CRD, or nil if that is nothing.
+func ThreatTo(live *crdspec.CRD, objects *scan.Result) *inventory.Threat {
+	dropped := objects.Of(scan.Dropped)
+	if dropped.Count == 0 {
 		return nil
 	}
-	return new(threatOf(c.Live, c.Found()))
-}
-
-func threatOf(live *crdspec.CRD, objects *scan.Result) inventory.Threat {
-	dropped := objects.Of(scan.Dropped)
-	threat := inventory.Threat{
+	threat := &inventory.Threat{
 		UID: live.UID, Generation: live.Generation, Storage: crdspec.Storage(live),
 		Paths: map[string]map[string]bool{}, Count: dropped.Count, Objects: dropped.Sample,
 	}
@@ -55,8 +51,8 @@ func threatOf(live *crdspec.CRD, objects *scan.Result) inventory.Threat {
 	return threat
 }
 
-// ThreatCameTrue reports on a CRD that another writer has changed since a change to it was blocked.
-func ThreatCameTrue(threat inventory.Threat, live *crdspec.CRD) []report.Finding {
+// ThreatCameTrue reports on a CRD that another writer has changed. threat may be nil.
+func ThreatCameTrue(threat *inventory.Threat, live *crdspec.CRD) []report.Finding {
 	hidden, command := reveal(threat, live)
 	if len(hidden) == 0 {
 		return nil
@@ -66,7 +62,7 @@ func ThreatCameTrue(threat inventory.Threat, live *crdspec.CRD) []report.Finding
 		writer = "The field manager " + strconv.Quote(manager)
 	}
 	f := Finding(report.ValuesHidden, live.Name,
-		"%s applied a change that crdsync had blocked, and the CRD dropped %s, where %s had values. They are still in etcd until each object's next write, "+
+		"%s changed the CRD, which dropped %s, where %s had values. They are still in etcd until each object's next write, "+
 			"so stop the clients that write them. Unless the CRD has the fields again by now, bring the values back at once with: %s",
 		writer, prose.List(hidden, shownPaths), prose.Count(threat.Count, "object"), command)
 	f.Count, f.Objects, f.Paths = threat.Count, threat.Objects, hidden
@@ -75,7 +71,10 @@ func ThreatCameTrue(threat inventory.Threat, live *crdspec.CRD) []report.Finding
 
 // reveal returns the threatened paths that a CRD hides, and a command that shows them again.
 // The command needs no copy of the former CRD, which may be nowhere to be had.
-func reveal(threat inventory.Threat, crd *crdspec.CRD) (hidden []string, command string) {
+func reveal(threat *inventory.Threat, crd *crdspec.CRD) (hidden []string, command string) {
+	if threat == nil {
+		return nil, ""
+	}
 	var operations []string
 	for _, path := range slices.Sorted(maps.Keys(threat.Paths)) {
 		for i, version := range crd.Spec.Versions {
@@ -97,8 +96,13 @@ func reveal(threat inventory.Threat, crd *crdspec.CRD) (hidden []string, command
 	return slices.Compact(hidden), fmt.Sprintf("kubectl patch crd %s --type=json -p %s", crd.Name, prose.ShellWord("["+strings.Join(slices.Compact(operations), ",")+"]"))
 }
 
-// Recreated reports on a managed CRD that was deleted.
-func Recreated(crd string) report.Finding {
-	return Finding(report.Recreated, crd, "The CRD was deleted, and the API server deleted every object of its kind with it. A sync puts back the CRD, but not the objects: "+
+// Recreated reports on a managed CRD that was deleted. threat is that of a revision which its objects were blocking.
+func Recreated(crd string, threat inventory.Threat) report.Finding {
+	f := Finding(report.Recreated, crd, "The CRD was deleted, and the API server deleted every object of its kind with it. A sync puts back the CRD, but not the objects: "+
 		"apply them again from where they are declared, or from a backup of the cluster. The API server's audit log names who deleted it.")
+	if len(threat.Paths) > 0 {
+		f.Message += fmt.Sprintf(" They were blocking an upgrade that drops %s, and no longer do. If that has gone through, go back before you apply them.",
+			prose.List(slices.Sorted(maps.Keys(threat.Paths)), shownPaths))
+	}
+	return f
 }

@@ -28,12 +28,21 @@ func Fields(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 // Touches reports whether a decoded fieldsV1 has anything at or below a path like spec.ports[*].name,
 // or an atomic value above it.
 func Touches(fields map[string]any, path string) bool {
+	return reaches(fields, path, true)
+}
+
+// Names is Touches without the atomic values, and so is true only if the object had a value at the path.
+func Names(fields map[string]any, path string) bool {
+	return reaches(fields, path, false)
+}
+
+func reaches(fields map[string]any, path string, orAbove bool) bool {
 	for key, below := range fields {
 		rest, matches := crdspec.CutPath(path, crdspec.AnyElement)
 		if name, isField := strings.CutPrefix(key, "f:"); isField && !matches {
 			rest, matches = crdspec.CutPath(path, name)
 		}
-		if children, _ := below.(map[string]any); matches && key != "." && (rest == "" || len(children) == 0 || Touches(children, rest)) {
+		if children, _ := below.(map[string]any); matches && key != "." && (rest == "" || orAbove && len(children) == 0 || reaches(children, rest, orAbove)) {
 			return true
 		}
 	}

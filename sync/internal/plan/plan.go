@@ -145,11 +145,11 @@ func (p *Plan) IsBlocked() bool { return slices.ContainsFunc(p.Steps, Step.IsBlo
 // whole or not at all, while a repair puts back each CRD that it can.
 func (p *Plan) IsStopped() bool { return p.IsBlocked() && !p.IsRepair() }
 
-// Threats returns those of the steps, by CRD.
-func Threats(steps []Step) map[string]inventory.Threat {
+// Threats returns, by CRD, those of the steps that a finding keeps from being written: their own or, if the plan IsStopped, any.
+func Threats(steps []Step, isStopped bool) map[string]inventory.Threat {
 	threats := map[string]inventory.Threat{}
 	for _, s := range steps {
-		if s.Threat != nil && len(threats) < maxThreats {
+		if s.Threat != nil && (isStopped || s.IsBlocked()) && len(threats) < maxThreats {
 			threats[s.Name] = *s.Threat
 		}
 	}
@@ -180,7 +180,7 @@ type Step struct {
 	// Diff is set if the Planner asks for it. Drift has the paths that a repair puts back.
 	Diff  *report.Diff
 	Drift []string
-	// Threat is set if the step is blocked for dropping values, and Gap if for serving none of the live CRD's versions.
+	// Threat is set if the step drops values, and Gap if it is blocked for serving none of the live CRD's versions.
 	Threat *inventory.Threat
 	Gap    *target.Gap
 
@@ -227,7 +227,7 @@ func (s *Step) checkObjects(ctx context.Context, checks func(context.Context, *c
 		return err
 	}
 	s.ObjectFindings, s.Retires, s.Route = findings, s.Watch.Retires(), s.Watch.Route()
-	s.Listed, s.Threat = s.Watch.Found().Listed && s.Watch.Found().Err == nil, s.Watch.Threat()
+	s.Listed, s.Threat = s.Watch.Found().Listed && s.Watch.Found().Err == nil, check.ThreatTo(s.Watch.Live, s.Watch.Found())
 	if slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Blocking && f.Code == report.VersionInUse }) {
 		s.Gap = target.GapBetween(s.Watch.Live, s.Watch.Next)
 	}

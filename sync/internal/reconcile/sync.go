@@ -52,10 +52,10 @@ func (r *Reconciler) syncTarget(ctx context.Context, req Request, res *Result) {
 	applied := apply.Result{Steps: p.Steps, Inventory: in.Inventory}
 	if err == nil {
 		// What this sync may write is no longer a threat, also if it is killed.
-		in.Inventory.Threats = plan.Threats(p.Steps)
+		in.Inventory.Threats = plan.Threats(p.Steps, p.IsStopped())
 		if !src.Observe && !p.IsStopped() && !held && !p.DefersTo(awaited) {
 			applied, err = r.apply(ctx, req, p, res)
-			res.Inventory.Threats = plan.Threats(applied.Steps)
+			res.Inventory.Threats = plan.Threats(applied.Steps, false)
 		}
 	}
 	res.Report.CRDs, res.Report.Findings = describe(applied.Steps)

@@ -118,7 +118,8 @@ func (m *merger) edit(d backup.Dropped) edit {
 		case isLast:
 			fields[now] = e.value
 			e.additions = append(e.additions, cluster.Addition{Pointer: pointer, Value: e.value})
-		case was == nil || !isHollow(was.Value):
+		// An empty entry of a map still says something, so whoever removed it meant to.
+		case was == nil || !isHollow(was.Value) || strings.HasSuffix(was.Path(), crdspec.AnyElement):
 			return e
 		default:
 			// It held nothing but dropped values, and clients leave out what is empty.

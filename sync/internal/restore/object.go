@@ -20,13 +20,16 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/limit"
 )
 
-const seeExport = `"crdsync backups --export" prints the object as it was.`
-
-var skipMessages = map[report.SkipReason]string{
-	report.ObjectGone:     "The object was deleted, and one of the same name is another. " + seeExport,
-	report.NewerValue:     "The field has a newer value, which stays.",
-	report.PlaceGone:      "What held the value has been removed, or has changed too much to be found again. " + seeExport,
-	report.NothingDropped: "A value changed its type or its owners, and none was dropped. " + seeExport,
+func (k *kind) explain(reason report.SkipReason) string {
+	export := ` "crdsync backups --export ` + k.backupID + `" prints the object as it was.`
+	return map[report.SkipReason]string{
+		report.ObjectGone:     "The object was deleted. If there is one of that name now, it is a new one." + export,
+		report.NewerValue:     "The field has a newer value, which stays.",
+		report.PlaceGone:      "What held the value has been removed, or has changed too much to be found again." + export,
+		report.NothingDropped: "A value changed its type or its owners, and none was dropped." + export,
+		report.WouldBeDropped: "The CRD would drop the values again. " + k.wayBack,
+		report.Refused:        "The API server took the write, but not the value; look for an admission or conversion webhook that removes it.",
+	}[reason]
 }
 
 // restore fails only for what would fail for the other objects too.
@@ -38,7 +41,7 @@ func (k *kind) restore(ctx context.Context, record backup.Record) error {
 		k.objects[record.UID] = o
 	}
 	if len(record.Dropped) == 0 {
-		o.skip(report.NothingDropped, skipMessages[report.NothingDropped])
+		o.skip(report.NothingDropped, k.explain(report.NothingDropped))
 		return nil
 	}
 	wanted := slices.DeleteFunc(slices.Clone(record.Dropped), func(d backup.Dropped) bool { return slices.Contains(o.settled, placeOf(d)) })
@@ -62,18 +65,12 @@ func (k *kind) restore(ctx context.Context, record backup.Record) error {
 			o.skip(report.Refused, "The API server refused: "+why+".", pathsOf(wanted)...)
 			return nil
 		} else if err != nil {
-			return errors.New(o.name + ": " + explain(err, resource))
+			return errors.New(o.name + ": " + failure(err, resource))
 		}
 	}
 	for _, e := range edits {
-		switch o.restored = o.restored || e.writes(); e.skipped {
-		case "":
-		case report.WouldBeDropped:
-			o.skip(e.skipped, "The CRD would drop the values again. "+k.wayBack, e.Path)
-		case report.Refused:
-			o.skip(e.skipped, "The API server took the write, but not the value; look for an admission or conversion webhook that removes it.", e.Path)
-		default:
-			o.skip(e.skipped, skipMessages[e.skipped], e.Path)
+		if o.restored = o.restored || e.writes(); e.skipped != "" {
+			o.skip(e.skipped, k.explain(e.skipped), e.Path)
 		}
 	}
 	return nil
@@ -130,7 +127,7 @@ func refusal(err error, resource schema.GroupVersionResource) string {
 	return ""
 }
 
-func explain(err error, resource schema.GroupVersionResource) string {
+func failure(err error, resource schema.GroupVersionResource) string {
 	if cluster.IsUnauthorized(err) {
 		return fmt.Sprintf("this kubeconfig may not get and patch %s; use one that may", resource.GroupResource())
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/backup"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
@@ -30,7 +31,7 @@ func (r *Restorer) Restore(ctx context.Context, source, id string, dryRun bool) 
 	result := report.Restoration{Backup: found.Backup, DryRun: dryRun}
 	failures := []error{err, found.Damage()}
 	for _, saved := range found.CRDs {
-		k := &kind{Restorer: r, name: saved.Name, dryRun: dryRun, wayBack: wayBack(found.Backup, others), objects: map[string]*outcome{}}
+		k := &kind{Restorer: r, name: saved.Name, dryRun: dryRun, backupID: found.ID, wayBack: wayBack(found.Backup, others), objects: map[string]*outcome{}}
 		err := k.run(ctx, found)
 		if k.report(&result); err != nil {
 			failures = append(failures, fmt.Errorf("restoring %s: %w; run restore again to finish", saved.Name, err))
@@ -46,13 +47,15 @@ func (r *Restorer) Restore(ctx context.Context, source, id string, dryRun bool) 
 func wayBack(b report.Backup, others []string) string {
 	text := "First put back the CRD that was installed before, or one that has the fields."
 	switch {
+	case semtag.IsOlder(b.Version, b.FormerVersion):
+		text = fmt.Sprintf("This backup is from going back to %s, and its values need version %s.", b.Version, b.FormerVersion)
 	case b.FormerVersion != "" && b.FormerVersion != b.Version:
 		text = fmt.Sprintf("First go back to version %s: sync it with %s.", b.FormerVersion, config.Allow{Code: report.Downgrade, Version: b.FormerVersion}.Advice())
 	case b.FormerRevision != "":
 		text = fmt.Sprintf("First go back to the revision %s, with the settings that it had, and sync it.", b.FormerRevision)
 	}
 	if len(others) > 0 {
-		text += fmt.Sprintf(" If you meant another backup, such as %s, name it with --from.", others[len(others)-1])
+		text += fmt.Sprintf(" For the values of another backup, name that, as in --from %s.", others[len(others)-1])
 	}
 	return text
 }
@@ -60,9 +63,9 @@ func wayBack(b report.Backup, others []string) string {
 // kind is the restore of one CRD's objects.
 type kind struct {
 	*Restorer
-	name    string
-	dryRun  bool
-	wayBack string
+	name              string
+	dryRun            bool
+	backupID, wayBack string
 	// live is nil if the CRD is gone.
 	live    *crdspec.CRD
 	schemas map[string]*crschema.Schema

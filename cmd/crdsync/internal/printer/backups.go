@@ -59,5 +59,5 @@ func (p *Printer) Restoration(r report.Restoration) {
 	if r.DryRun {
 		heading = "Would restore:"
 	}
-	p.printf("\n%s %s. %d had nothing missing, and %d had values skipped.\n", p.paint(bold, heading), prose.Count(r.Restored, "object"), r.Intact, skipped.Len())
+	p.printf("\n%s %s. %d had nothing missing, and in %d some or all values were skipped.\n", p.paint(bold, heading), prose.Count(r.Restored, "object"), r.Intact, skipped.Len())
 }

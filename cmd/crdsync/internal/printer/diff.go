@@ -100,7 +100,7 @@ func updateSummary(changes []report.Change) string {
 	case len(others) == 0:
 		return "Only " + prose.List(aspects, len(aspects)) + " change."
 	case withImpact(report.Hurts) > 0:
-		return fmt.Sprintf("%s Objects here are hurt by %d.", text, withImpact(report.Hurts))
+		return fmt.Sprintf("%s Objects here are hurt by %d of those.", text, withImpact(report.Hurts))
 	case withImpact(report.Unchecked) > 0:
 		return text + " The objects were not checked."
 	case slices.ContainsFunc(others, isBreaking):
