@@ -228,7 +228,7 @@ var holdCases = map[string]guardedCase{
 		// The one annotation gets the release past both webhooks, and crdsync then removes no field of the release's.
 		waive(g.Env, refusal)
 		g.Must(g.Helm().Upgrade("widgets", chart, lean))
-		g.wantCodes(g.Namespace, report.NeighbourWrites)
+		g.wantCodes(g.Namespace, report.NeighbourWrites, report.ValuesHidden)
 		wantEqual(g, "the fields", specFields(g.Env, g.Widget().Name()), []string{"lean"})
 	}},
 	"a source lends its allow list": {source: newest("allow: [{code: DataLoss, crd: 'widgets.*', version: 2.x}]"), test: func(g guarded) {
