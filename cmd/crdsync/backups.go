@@ -72,15 +72,16 @@ func export(cmd *cobra.Command, syncer *sync.Syncer, name, id string, asJSON boo
 		before, between, after = `{"apiVersion": "v1", "kind": "List", "items": [`+"\n", ",\n", "\n]}\n"
 		marshal = func(object map[string]any) ([]byte, error) { return json.Marshal(object) }
 	}
+	isEmpty := true
 	err := syncer.Export(cmd.Context(), name, id, func(object *unstructured.Unstructured) error {
 		data, err := marshal(object.Object)
 		if err == nil {
 			_, err = fmt.Fprintf(out, "%s%s", before, data)
 		}
-		before = between
+		before, isEmpty = between, false
 		return err
 	})
-	if before == between {
+	if !isEmpty {
 		fmt.Fprint(out, after)
 	} else if err == nil {
 		fmt.Fprint(out, before, after)

@@ -45,6 +45,9 @@ func List(items []string, limit int) string {
 	return strings.Join(items, "")
 }
 
+// CommandLead is in a message that ends in a command, and takes in that command's first word.
+const CommandLead = ": kubectl "
+
 var plainWord = regexp.MustCompile(`^[\w.,:/@+=-]+$`)
 
 // ShellWord quotes text, if it has to, so that a shell takes it as one word and expands nothing.

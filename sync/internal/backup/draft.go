@@ -69,7 +69,7 @@ func (d *Draft) Observe(seen scan.Sighting) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.size+d.unsaved.size() <= int(Limit) && d.forbidden == nil {
+	if !d.isOverLimit() && d.forbidden == nil {
 		d.add(record)
 	}
 }
@@ -111,8 +111,10 @@ func (d *Draft) HasNews() bool {
 func (d *Draft) IsTooLarge() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.size+d.unsaved.size() > int(Limit)
+	return d.isOverLimit()
 }
+
+func (d *Draft) isOverLimit() bool { return d.size+d.unsaved.size() > int(Limit) }
 
 // CheckRights returns the error that Save would meet. A Draft that is forbidden lets go of its objects, and has no news from then on.
 func (d *Draft) CheckRights(ctx context.Context) error {

@@ -12,6 +12,8 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/scan"
 )
 
+const accepted = "The source's allow list accepts this."
+
 // Review is what differs about another client's write. That client migrates nothing, and has no allow list.
 type Review struct {
 	// Allows asks the allow list that a managed CRD's source lends.
@@ -34,7 +36,6 @@ func (c *Change) subject(code report.Code) report.Finding {
 
 // acceptance returns the sentences that say why a harm is let through, or "".
 func (c *Change) acceptance(code report.Code) string {
-	const accepted = "The source's allow list accepts this."
 	subject := c.subject(code)
 	switch {
 	case c.Review != nil && code == report.ConversionUnavailable:

@@ -17,12 +17,12 @@ import (
 const bundleVersion = "gateway.networking.k8s.io/bundle-version"
 
 func downgrade(_ context.Context, c *Change) ([]report.Finding, error) {
-	allow := c.allowing(report.Downgrade)
-	if reason := olderSource(c); reason != "" && c.mayKeepNewer() {
-		return c.allowable(report.Downgrade, reason, "To roll the operator back and keep the newer CRDs, set keepNewer: true (--keep-newer). "+
+	allow, older := c.allowing(report.Downgrade), olderSource(c)
+	if older != "" && c.mayKeepNewer() {
+		return c.allowable(report.Downgrade, older, "To roll the operator back and keep the newer CRDs, set keepNewer: true (--keep-newer). "+
 			"Otherwise move the source forward to match, or take the CRD back on purpose with "+allow), nil
 	}
-	if reason := cmp.Or(olderSource(c), olderBundle(c)); reason != "" {
+	if reason := cmp.Or(older, olderBundle(c)); reason != "" {
 		return c.allowable(report.Downgrade, reason, "Move the source forward to match, or go back on purpose with "+allow), nil
 	}
 	if reason := repairRemoves(c); reason != "" {

@@ -20,7 +20,7 @@ func ValuesHidden(c *Change, arrived *scan.Result) []report.Finding {
 	lost := arrived.Of(scan.Lost)
 	if len(c.Source.Accepting(report.Finding{Code: report.DataLoss, CRD: c.Next.Name, Paths: lost.Paths()}, c.Revision.Version)) > 0 {
 		return about(lost, Accepted(report.DataLoss, c.Next.Name, fmt.Sprintf(
-			"Just as the CRD changed, a client wrote values to %s, of which the new CRD would %s. The source's allow list accepts this.", count(lost), losses(arrived))))
+			"Just as the CRD changed, a client wrote values to %s, of which the new CRD would %s. %s", count(lost), losses(arrived), accepted)))
 	}
 	wayOut := "Have the client write them in their new form."
 	if _, command := reveal(ThreatTo(c.Live, arrived), c.Next); command != "" {

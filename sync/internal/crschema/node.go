@@ -2,7 +2,6 @@ package crschema
 
 import (
 	"strconv"
-	"strings"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
@@ -73,7 +72,8 @@ func (n *Node) Child(step string) *Node {
 
 // InStatus reports whether a path is the status or lies under it.
 func InStatus(path string) bool {
-	return path == "status" || strings.HasPrefix(path, "status.") || strings.HasPrefix(path, "status[")
+	_, ok := crdspec.CutPath(path, "status")
+	return ok
 }
 
 // EachChild visits the fields, values or items of the node. It leaves out nulls,

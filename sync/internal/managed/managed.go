@@ -25,6 +25,14 @@ func Fields(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 	return fields, nil
 }
 
+// FieldsOrNone takes an entry that does not parse for one that owns nothing, as the server does.
+func FieldsOrNone(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	if fields, err := Fields(entry); err == nil {
+		return fields
+	}
+	return fieldpath.NewSet()
+}
+
 // Touches reports whether a decoded fieldsV1 has anything at or below a path like spec.ports[*].name,
 // or an atomic value above it.
 func Touches(fields map[string]any, path string) bool {

@@ -16,7 +16,6 @@ import (
 	"github.com/crdsync/crdsync/sync/internal/merge"
 	"github.com/crdsync/crdsync/sync/internal/plan"
 	"github.com/crdsync/crdsync/sync/internal/progress"
-	"github.com/crdsync/crdsync/sync/internal/scan"
 	"github.com/crdsync/crdsync/sync/internal/waves"
 )
 
@@ -91,7 +90,7 @@ func (res *Result) addPrune(p plan.Prune, dryRun, withDiff bool) {
 		pruned := report.CRD{Name: p.Name, Action: report.Prune}
 		if withDiff {
 			// Only a CRD without objects is pruned.
-			pruned.Diff = check.Diff([]schemadiff.Change{{CRD: p.Name, Type: schemadiff.CRDRemoved, Breaking: true}}, &scan.Result{Listed: true})
+			pruned.Diff = &report.Diff{Changes: []report.Change{{CRD: p.Name, Type: string(schemadiff.CRDRemoved), Breaking: true, Impact: report.Harmless}}}
 		}
 		res.Report.CRDs, res.Wrote = append(res.Report.CRDs, pruned), true
 		if dryRun {

@@ -62,7 +62,8 @@ func (r *Reconciler) noticeHiddenValues(ctx context.Context, p *plan.Plan) error
 	inv := p.Inventory
 	for _, step := range p.Steps {
 		threat, wasBlocked := inv.Threats[step.Name]
-		if !wasBlocked && !staysRewritten(p, step) {
+		isRewritten := staysRewritten(p, step)
+		if !wasBlocked && !isRewritten {
 			continue
 		}
 		current, err := r.client.GetMetadata(ctx, step.Name)
@@ -78,7 +79,7 @@ func (r *Reconciler) noticeHiddenValues(ctx context.Context, p *plan.Plan) error
 		}
 		findings := check.ThreatCameTrue(&threat, live)
 		// If the Ready revision is not in the cache, or the objects cannot be listed, there is nothing more to go by.
-		if len(findings) == 0 && staysRewritten(p, step) {
+		if len(findings) == 0 && isRewritten {
 			if former, err := p.Target.LastReady(inv).Load(ctx, step.Name); err == nil {
 				findings = check.ThreatCameTrue(check.ThreatTo(former, scan.Traces(ctx, r.client, former, live)), live)
 			}

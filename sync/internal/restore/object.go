@@ -22,14 +22,21 @@ import (
 
 func (k *kind) explain(reason report.SkipReason) string {
 	export := ` "crdsync backups --export ` + k.backupID + `" prints the object as it was.`
-	return map[report.SkipReason]string{
-		report.ObjectGone:     "The object was deleted. If there is one of that name now, it is a new one." + export,
-		report.NewerValue:     "The field has a newer value, which stays.",
-		report.PlaceGone:      "What held the value has been removed, or has changed too much to be found again." + export,
-		report.NothingDropped: "A value changed its type or its owners, and none was dropped." + export,
-		report.WouldBeDropped: "The CRD would drop the values again. " + k.wayBack,
-		report.Refused:        "The API server took the write, but not the value; look for an admission or conversion webhook that removes it.",
-	}[reason]
+	switch reason {
+	case report.ObjectGone:
+		return "The object was deleted. If there is one of that name now, it is a new one." + export
+	case report.NewerValue:
+		return "The field has a newer value, which stays."
+	case report.PlaceGone:
+		return "What held the value has been removed, or has changed too much to be found again." + export
+	case report.NothingDropped:
+		return "A value changed its type or its owners, and none was dropped." + export
+	case report.WouldBeDropped:
+		return "The CRD would drop the values again. " + k.wayBack
+	case report.Refused:
+		return "The API server took the write, but not the value; look for an admission or conversion webhook that removes it."
+	}
+	return ""
 }
 
 // restore fails only for what would fail for the other objects too.

@@ -30,14 +30,6 @@ func sameManager(a entry) func(entry) bool {
 	}
 }
 
-// fieldsOf takes an entry that does not parse for one that owns nothing, as the server does.
-func fieldsOf(e entry) *fieldpath.Set {
-	if fields, err := managed.Fields(e); err == nil {
-		return fields
-	}
-	return fieldpath.NewSet()
-}
-
 // handBack returns to their managers the fields that the restore's write took from them, such as a whole atomic list.
 // A value that had no manager is left without one: no apply then conflicts with it, and none removes it.
 func (k *kind) handBack(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, former []entry) error {
@@ -69,10 +61,10 @@ func withoutOurs(entries, former []entry) (_ []entry, err error) {
 	if at < 0 {
 		return nil, nil
 	}
-	taken := fieldsOf(entries[at])
+	taken := managed.FieldsOrNone(entries[at])
 	entries = slices.DeleteFunc(slices.Clone(entries), isOurs)
 	for _, was := range former {
-		lost := fieldsOf(was).Intersection(taken)
+		lost := managed.FieldsOrNone(was).Intersection(taken)
 		if isOurs(was) || lost.Empty() {
 			continue
 		}
@@ -80,7 +72,7 @@ func withoutOurs(entries, former []entry) (_ []entry, err error) {
 			was.FieldsV1 = nil
 			at, entries = len(entries), append(entries, was)
 		}
-		if entries[at], err = managed.WithFields(entries[at], fieldsOf(entries[at]).Union(lost)); err != nil {
+		if entries[at], err = managed.WithFields(entries[at], managed.FieldsOrNone(entries[at]).Union(lost)); err != nil {
 			return nil, err
 		}
 	}
@@ -113,7 +105,7 @@ func (m *merger) savedOwners(current []entry) (owners []entry) {
 	for _, e := range m.saved.GetManagedFields() {
 		if !hasAppliedSince(e, current) {
 			owners = append(owners, e)
-		} else if narrowed, err := managed.WithFields(e, fieldsOf(e).Intersection(wholes)); err == nil {
+		} else if narrowed, err := managed.WithFields(e, managed.FieldsOrNone(e).Intersection(wholes)); err == nil {
 			owners = append(owners, narrowed)
 		}
 	}
@@ -130,7 +122,7 @@ func (m *merger) isMereDefault(value, saved *crschema.Node) bool {
 	former, current := m.saved.GetManagedFields(), m.current.GetManagedFields()
 	return !exact || !slices.ContainsFunc(current, func(e entry) bool {
 		at := slices.IndexFunc(former, sameManager(e))
-		isStale := at >= 0 && fieldsOf(former[at]).Has(savedPath) && !hasAppliedSince(former[at], current)
-		return !isOurs(e) && !isStale && fieldsOf(e).Has(path)
+		isStale := at >= 0 && managed.FieldsOrNone(former[at]).Has(savedPath) && !hasAppliedSince(former[at], current)
+		return !isOurs(e) && !isStale && managed.FieldsOrNone(e).Has(path)
 	})
 }

@@ -64,11 +64,7 @@ func managedEntriesOf(object crschema.Object) managedEntries {
 func (e *managedEntry) set() *fieldpath.Set {
 	if e.fields == nil {
 		raw, _ := json.Marshal(e.rawFields) // It was decoded from JSON.
-		var err error
-		// The server, too, takes an entry that does not parse to own nothing.
-		if e.fields, err = managed.Fields(metav1.ManagedFieldsEntry{FieldsV1: metav1.NewFieldsV1(string(raw))}); err != nil {
-			e.fields = fieldpath.NewSet()
-		}
+		e.fields = managed.FieldsOrNone(metav1.ManagedFieldsEntry{FieldsV1: metav1.NewFieldsV1(string(raw))})
 	}
 	return e.fields
 }

@@ -3,7 +3,6 @@ package printer
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -37,23 +36,18 @@ func row(table *tabwriter.Writer, cells ...string) {
 func (p *Printer) Restoration(r report.Restoration) {
 	p.printf("%s: the backup %s, of %s\n", p.paint(bold, r.Backup.Source), prose.Inert(r.Backup.ID), r.Backup.Time.Format(time.RFC3339))
 	skipped := sets.New[[2]string]()
-	for rest := r.Skipped; len(rest) > 0; {
-		first := rest[0]
-		n := slices.IndexFunc(rest, func(s report.Skip) bool { return s.CRD != first.CRD || s.Message != first.Message })
-		if n < 0 {
-			n = len(rest)
-		}
+	for _, alike := range runs(r.Skipped, func(s report.Skip) [2]string { return [2]string{s.CRD, s.Message} }) {
+		first := alike[0]
 		p.printf("\n  %s\n    %s\n", p.paint(yellow, "Skipped: "+string(first.Reason)), p.paint(bold, first.CRD))
-		for i, s := range rest[:n] {
+		for i, s := range alike {
 			if skipped.Insert([2]string{s.CRD, s.Object}); i < report.MaxObjects {
 				p.paragraph(6, strings.TrimSuffix(s.Object+": "+strings.Join(s.Paths, ", "), ": "))
 			}
 		}
-		if n > report.MaxObjects {
-			p.paragraph(6, fmt.Sprintf("and %d more, which -o json lists", n-report.MaxObjects))
+		if more := len(alike) - report.MaxObjects; more > 0 {
+			p.paragraph(6, fmt.Sprintf("and %d more, which -o json lists", more))
 		}
 		p.paragraph(4, first.Message)
-		rest = rest[n:]
 	}
 	heading := "Restored:"
 	if r.DryRun {

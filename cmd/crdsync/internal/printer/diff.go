@@ -34,9 +34,16 @@ func (p *Printer) Diff(changes []report.Change) {
 	p.printf("%s\n", p.paint(bold, diffSummary(changes)))
 }
 
-// crdChanges shows what an update in a plan does. A CRD that comes or goes has said all by its mark.
+// updateChanges returns what an update in a plan does. A CRD that comes or goes has said all by its mark.
+func updateChanges(crd report.CRD) []report.Change {
+	if crd.Action != report.Update {
+		return nil
+	}
+	return crd.Changes()
+}
+
 func (p *Printer) crdChanges(crd report.CRD) {
-	if changes := crd.Changes(); len(changes) > 0 && crd.Action == report.Update {
+	if changes := updateChanges(crd); len(changes) > 0 {
 		p.printf("      %s\n", p.paint(faint, updateSummary(changes)))
 		for _, c := range changes {
 			p.change(6, c)

@@ -91,34 +91,38 @@ func withoutName(f report.Finding) string {
 	return strings.ReplaceAll(f.Message, f.CRD, "CRD_NAME")
 }
 
-// byNamespace calls visit for each run of objects in one namespace, which is empty for cluster-scoped ones.
-func byNamespace(objects []report.Affected, visit func(namespace string, objects []report.Affected)) {
-	for len(objects) > 0 {
-		namespace, _ := path.Split(objects[0].Object)
-		n := slices.IndexFunc(objects, func(a report.Affected) bool { return !strings.HasPrefix(a.Object, namespace) })
-		if n < 0 {
-			n = len(objects)
+// runs splits items wherever their key changes.
+func runs[T any, K comparable](items []T, key func(T) K) (all [][]T) {
+	start := 0
+	for i := range items {
+		if i+1 == len(items) || key(items[i+1]) != key(items[i]) {
+			all, start = append(all, items[start:i+1]), i+1
 		}
-		visit(strings.TrimSuffix(namespace, "/"), objects[:n])
-		objects = objects[n:]
 	}
+	return all
+}
+
+// namespaceOf is empty for a cluster-scoped object.
+func namespaceOf(a report.Affected) string {
+	namespace, _ := path.Split(a.Object)
+	return strings.TrimSuffix(namespace, "/")
 }
 
 func (p *Printer) affected(objects []report.Affected) {
-	byNamespace(objects, func(namespace string, objects []report.Affected) {
-		where := "namespace " + namespace
-		if namespace == "" {
-			where = "cluster-scoped"
+	for _, run := range runs(objects, namespaceOf) {
+		where := "cluster-scoped"
+		if namespace := namespaceOf(run[0]); namespace != "" {
+			where = "namespace " + namespace
 		}
-		p.printf("      %s (%s)\n", prose.Inert(where), prose.Count(len(objects), "object"))
-		for _, a := range objects {
+		p.printf("      %s (%s)\n", prose.Inert(where), prose.Count(len(run), "object"))
+		for _, a := range run {
 			line := strings.TrimSuffix(path.Base(a.Object)+": "+strings.Join(a.Paths, ", "), ": ")
 			if len(a.Managers) > 0 {
 				line += " (managed by " + strings.Join(a.Managers, ", ") + ")"
 			}
 			p.printf("        %s\n", prose.Inert(line))
 		}
-	})
+	}
 }
 
 // suggestions returns the entries for an allow list that the messages of a source suggest.

@@ -32,7 +32,7 @@ func (p *Printer) PlanMarkdown(r report.Report) {
 		p.markdownActions(src.CRDs)
 		p.markdownFindings(src)
 		for _, crd := range src.CRDs {
-			if changes := crd.Changes(); len(changes) > 0 && crd.Action == report.Update {
+			if changes := updateChanges(crd); len(changes) > 0 {
 				p.folded(fmt.Sprintf("%s in <code>%s</code>", prose.Count(len(changes), "change"), html.EscapeString(prose.Inert(crd.Name))), func() { p.markdownChanges(changes) })
 			}
 		}
@@ -46,7 +46,7 @@ func (p *Printer) markdownActions(crds []report.CRD) {
 			continue
 		}
 		p.printf("%s- %s %s", heading, crd.Action, markdownCode(crd.Name))
-		if changes := crd.Changes(); len(changes) > 0 && crd.Action == report.Update {
+		if changes := updateChanges(crd); len(changes) > 0 {
 			p.printf(". %s", updateSummary(changes))
 		}
 		p.printf("\n")
@@ -85,8 +85,7 @@ func (p *Printer) markdownFindings(src report.Source) {
 func (p *Printer) markdownAffected(objects []report.Affected) {
 	p.printf("\n| Namespace | Name | Paths | Managers |\n|---|---|---|---|\n")
 	for _, a := range objects {
-		namespace, name := path.Split(a.Object)
-		p.printf("| %s | %s | %s | %s |\n", markdownCode(strings.TrimSuffix(namespace, "/")), markdownCode(name),
+		p.printf("| %s | %s | %s | %s |\n", markdownCode(namespaceOf(a)), markdownCode(path.Base(a.Object)),
 			markdownCode(strings.Join(a.Paths, ", ")), markdownCode(strings.Join(a.Managers, ", ")))
 	}
 }

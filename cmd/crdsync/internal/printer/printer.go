@@ -72,13 +72,10 @@ func (p *Printer) paint(c color, text string) string {
 	return "\x1b[" + string(c) + "m" + prose.Inert(text) + "\x1b[0m"
 }
 
-// A message that ends in a command has this before it.
-const commandLead = ": kubectl "
-
 // paragraph writes indented text, wrapped at the terminal's width. A command at its end gets one line, to be copied.
 func (p *Printer) paragraph(indent int, text string) {
 	margin := strings.Repeat(" ", indent)
-	if at := strings.LastIndex(text, commandLead); at >= 0 && p.width > 0 && !strings.HasSuffix(text, ".") {
+	if at := strings.LastIndex(text, prose.CommandLead); at >= 0 && p.width > 0 && !strings.HasSuffix(text, ".") {
 		defer p.printf("%s  %s\n", margin, prose.Inert(text[at+len(": "):]))
 		text = text[:at+len(":")]
 	}

@@ -96,3 +96,25 @@ func TestATerminalDoesNotWrapACommand(t *testing.T) {
 		t.Errorf("got %q, want %q", &out, want)
 	}
 }
+
+func TestObjectsComeByNamespaceAndSkipsByReason(t *testing.T) {
+	var out strings.Builder
+	p := New(&out)
+	p.affected([]report.Affected{{Object: "a/x"}, {Object: "a/y"}, {Object: "a-b/x"}})
+	p.affected([]report.Affected{{Object: "x"}, {Object: "y"}})
+	p.Restoration(report.Restoration{Skipped: []report.Skip{
+		{CRD: "widgets", Object: "a/x", Reason: report.NewerValue, Message: "It stays."},
+		{CRD: "widgets", Object: "a/y", Reason: report.NewerValue, Message: "It stays."},
+		{CRD: "widgets", Object: "a/y", Reason: report.PlaceGone, Message: "It is gone."},
+	}})
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{
+		"namespace a (2 objects) x y namespace a-b (1 object) x cluster-scoped (2 objects) x y",
+		"Skipped: NewerValue widgets a/x a/y It stays. Skipped: PlaceGone widgets a/y It is gone.",
+		"in 2 some or all values were skipped",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got %q, which lacks %q", got, want)
+		}
+	}
+}
