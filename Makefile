@@ -14,12 +14,12 @@ export PATH := $(TOOLS)/bin:$(PATH)
 
 with-control-plane = KUBEBUILDER_ASSETS=$$(test/tools/control-plane.sh $(TOOLS) $(KUBERNETES)) && export KUBEBUILDER_ASSETS &&
 # The tests mostly wait for the API server, so more run at once than there are cores. "make lint" does the vetting.
-go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 4 -timeout 60m
+go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 10 -timeout 60m
 # Without this, each package of tests would link a crdsync of its own.
 with-binary = CRDSYNC_BINARY=$${CRDSYNC_BINARY:-$(CURDIR)/bin/crdsync}
 with-race-binary = CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race
 
-.PHONY: build build-race unit test race race-daemon faults oracle window flux fleet fuzz bench demo lint api tools cosign schema
+.PHONY: build build-race unit test race race-daemon faults oracle window flux fleet fuzz bench demo lint api plugin tools cosign schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
@@ -68,7 +68,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package || exit; done; done
 
-bench: ## Measure against fluxcd/pkg/ssa and the last release, on a real API server
+bench: tools ## Measure against fluxcd/pkg/ssa and the last release, on a real API server
 	$(with-control-plane) go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 120m -v ./test/bench
 
 demo: build ## Show a Helm upgrade that succeeds only after crdsync, and a harmful one that is refused
@@ -84,7 +84,11 @@ api: ## Compare the exported Go API with the last release's
 	test/tools/install.sh $(TOOLS) apidiff =$(APIDIFF) golang.org/x/exp/cmd/apidiff@$(APIDIFF)
 	test/tools/api.sh $(TOOLS)
 
-tools: ## Install helm, for TAGS=tools
+plugin: build ## Pack bin/crdsync as a Helm plugin
+	deploy/helm-plugin/package.sh bin/crdsync $$(sed -n 's/^version: //p' deploy/chart/Chart.yaml) bin/helm-crdsync.tgz
+
+tools: ## Install Helm 4 as helm, and Helm 3 as helm3, for TAGS=tools
+	test/tools/install.sh $(TOOLS) helm3 kubernetes-helm=3.19.0 helm.sh/helm/v3/cmd/helm@v3.19.0
 	test/tools/install.sh $(TOOLS) helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0
 
 cosign: ## Install cosign 2 and 3, to make source/testdata/signatures again

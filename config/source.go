@@ -35,7 +35,7 @@ type Source struct {
 	RemoteBases []string `yaml:"remoteBases" doc:"URL prefixes that a kustomization may fetch from."`
 
 	Adopt       Adopt         `yaml:"adopt" doc:"Take over CRDs that something else installed: true, or globs on their names."`
-	Migrate     bool          `yaml:"migrate" doc:"Rewrite live objects when an API version is retired."`
+	Migrate     bool          `yaml:"migrate" doc:"Rewrite live objects when the storage version changes, or an API version is retired."`
 	MigrateRate int           `yaml:"migrateRate" doc:"The most objects of one CRD that a migration rewrites in a second. The default is 100."`
 	Prune       bool          `yaml:"prune" doc:"Delete unused CRDs that left the source."`
 	PruneAfter  time.Duration `yaml:"pruneAfter" doc:"How long a CRD has to be gone from the source before it is deleted."`
@@ -50,6 +50,9 @@ type Source struct {
 	Auth     *Auth   `yaml:"auth" doc:"Where the credentials are."`
 	Verify   *Verify `yaml:"verify" doc:"The keys that must have signed the source."`
 	Insecure bool    `yaml:"insecure" doc:"Allow plain HTTP to a registry. Loopback never needs it."`
+
+	// HelmCommand is set if Helm is about to deploy this very chart. No file can set it.
+	HelmCommand *HelmCommand `yaml:"-" json:"-"`
 }
 
 // Values are Helm values, typed as Helm types those of a values file.

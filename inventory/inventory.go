@@ -66,6 +66,8 @@ type Entry struct {
 	// Notes are findings that take a render to find, kept for the runs that skip it.
 	Notes     []Note     `json:"notes,omitempty"`
 	Departure *Departure `json:"departure,omitempty"`
+	// Migrated says that status.storedVersions has been seen to have only the storage version.
+	Migrated bool `json:"migrated,omitempty"`
 	// CoWriter is set if the source's held release writes the CRD too.
 	CoWriter *CoWriter `json:"coWriter,omitempty"`
 }

@@ -85,6 +85,16 @@ const (
 	Recreated         Code = "Recreated"
 	// NotBackedUp blocks all the same where a backup is required, or is over its size limit.
 	NotBackedUp Code = "NotBackedUp"
+	// StaleStoredVersions is an audit's, and also that of a source with migrate.
+	StaleStoredVersions Code = "StaleStoredVersions"
+)
+
+// Codes that only an audit gives. No finding of an audit blocks, whatever its code.
+const (
+	Outdated               Code = "Outdated"
+	DeprecatedVersionInUse Code = "DeprecatedVersionInUse"
+	StaleManagedFields     Code = "StaleManagedFields"
+	Unused                 Code = "Unused"
 )
 
 var (
@@ -92,6 +102,7 @@ var (
 	absolute  = []Code{NotAdopted, DuplicateCRD, Rejected, NameConflict, Terminating, NeedsMigration, Contended}
 	informing = []Code{
 		BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired, KeptNewer, Recreated, NotBackedUp,
+		StaleStoredVersions, Outdated, DeprecatedVersionInUse, StaleManagedFields, Unused,
 	}
 )
 

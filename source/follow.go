@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/follow"
-	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
 // ErrUnfollowable matches the error of a release for another cluster, or of a
@@ -110,7 +111,7 @@ func (f *followed) add(content *Revision, part follow.Part, releaseName string, 
 		Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
 	}
 	ours := theirs
-	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(releaseName, part.ReleaseName), helm.MergeValues(part.Values, own.Values), own.Patches
+	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(releaseName, part.ReleaseName), helmvalues.Merge(part.Values, own.Values), own.Patches
 	// A config that sets the default namespace looks the same as one that sets none.
 	if own.ReleaseNamespace != defaultReleaseNamespace {
 		ours.ReleaseNamespace = own.ReleaseNamespace

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,7 +19,6 @@ import (
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/follow"
-	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
 // remedy is a step that stops the neighbour from writing some CRDs.
@@ -198,9 +199,9 @@ func (l *Loader) likelyCRDToggles(ctx context.Context, rev *Revision) []toggle {
 	// Without the defaults there are fewer guesses, and the advice is still true.
 	files, _ := l.readFiles(ctx, rev, func(chart fetch.Tree) string { return path.Join(chart.Path, "values.yaml") }, "the chart's values")
 	for _, file := range files {
-		defaults, _ = helm.ParseValues(file.Data)
+		defaults, _ = helmvalues.Parse(file.Data)
 	}
-	guesses := slices.DeleteFunc(toggles(helm.MergeValues(defaults, rev.resolved.settings.Values), nil), func(t toggle) bool {
+	guesses := slices.DeleteFunc(toggles(helmvalues.Merge(defaults, rev.resolved.settings.Values), nil), func(t toggle) bool {
 		return !aboutCRDs.MatchString(t.String()) || t.value == negated.MatchString(t.String())
 	})
 	slices.SortFunc(guesses, func(a, b toggle) int { return cmp.Or(len(a.path)-len(b.path), slices.Compare(a.path, b.path)) })
@@ -211,5 +212,5 @@ func (l *Loader) likelyCRDToggles(ctx context.Context, rev *Revision) []toggle {
 func (t toggle) flip(values map[string]any) map[string]any {
 	flipped := map[string]any{}
 	_ = unstructured.SetNestedField(flipped, !t.value, t.path...) // It cannot fail on an empty map.
-	return helm.MergeValues(values, flipped)
+	return helmvalues.Merge(values, flipped)
 }

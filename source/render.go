@@ -90,12 +90,12 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 		return outcome{}, err
 	}
 	n := needs{env: rev.env, dir: work.Dir, budget: budget, wait: l.downloadWait, started: map[render.Need]*download{}}
-	n.env.Keys = verify.Keys{} // The keys are for the source itself, and do not sign its dependencies.
+	n.env.Keys, n.env.IndexFile = verify.Keys{}, "" // These are for the source itself, and not for its dependencies.
 	s := rev.settings
 	result, err := n.run(ctx, render.Request{
 		Root: tree.Root, Path: tree.Path, Packaged: tree.Packaged, Form: s.Form, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
 		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
-		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues,
+		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues, Command: s.Command,
 		Include: s.Include, Exclude: s.Exclude, Patches: s.Patches, RemoteBases: s.RemoteBases,
 	})
 	if errors.Is(err, ErrNoCRDs) {

@@ -83,6 +83,7 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 		Redactor:    new(credentials.Redactor),
 		Keys:        keys,
 		Insecure:    t.insecure,
+		IndexFile:   t.indexFile,
 	}
 	path := fetch.Clean(t.locator.path())
 	if path == "." {

@@ -10,6 +10,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/fetch"
@@ -35,6 +37,7 @@ type target struct {
 	credentials credentials.Credentials
 	insecure    bool
 	verify      *config.Verify
+	indexFile   string
 	settings    settings
 }
 
@@ -59,6 +62,7 @@ type settings struct {
 	IgnoreMissingValuesFiles bool
 	Values                   map[string]any
 	SecretValues             bool
+	Command                  *helm.Command `json:",omitempty"`
 
 	Include, Exclude []string
 	Patches          []config.Patch
@@ -72,17 +76,24 @@ func (l *Loader) targetOf(ctx context.Context, src config.Source) (target, error
 		return target{}, err
 	}
 	values, err := ReadValuesFiles(src.ValuesFiles...)
-	return target{
+	t := target{
 		locator:     locator{git: src.Git, oci: src.OCI, helm: src.Helm, http: src.HTTP, local: src.Local},
 		credentials: login,
 		insecure:    src.Insecure,
 		verify:      src.Verify,
 		settings: settings{
 			ReleaseName: src.Release(), ReleaseNamespace: cmp.Or(src.ReleaseNamespace, defaultReleaseNamespace),
-			Values:  helm.MergeValues(values, src.Values),
+			Values:  helmvalues.Merge(values, src.Values),
 			Include: src.Include, Exclude: src.Exclude, Patches: src.Patches, RemoteBases: src.RemoteBases,
 		},
-	}, err
+	}
+	if c := src.HelmCommand; c != nil && err == nil {
+		t.indexFile, t.settings.Command = c.IndexFile, &helm.Command{IsUpgrade: c.IsUpgrade, APIVersions: c.APIVersions, Defaults: c.Defaults}
+		if src.Auth == nil {
+			t.credentials, err = credentials.FromHelm("the login in Helm's flags", c.Login)
+		}
+	}
+	return t, err
 }
 
 // readAuth reads the credentials anew, so that a rotated one is picked up.
@@ -117,7 +128,7 @@ func ReadValuesFiles(paths ...string) (config.Values, error) {
 		if err != nil {
 			return nil, fmt.Errorf("valuesFiles: %w", err)
 		}
-		merged = helm.MergeValues(merged, values)
+		merged = helmvalues.Merge(merged, values)
 	}
 	return merged, nil
 }
@@ -135,7 +146,7 @@ func readValuesFile(path string) (map[string]any, error) {
 	if len(data) > int(maxValuesFile) {
 		return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", path, maxValuesFile)
 	}
-	values, err := helm.ParseValues(data)
+	values, err := helmvalues.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

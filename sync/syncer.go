@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	gosync "sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -85,6 +86,21 @@ func (s *Syncer) runOnce(ctx context.Context, sources []config.Source, opts cont
 		return report.Report{Error: err.Error()}
 	}
 	return result
+}
+
+// MigrateOptions configure a Migrate.
+type MigrateOptions struct {
+	// Rate is the most objects of one CRD to rewrite in a second. The default is config.DefaultMigrateRate.
+	Rate int
+	// Timeout is for one CRD, and starts again with each object. The default is that of a config.
+	Timeout time.Duration
+	DryRun  bool
+}
+
+// Migrate stores the objects of the named CRDs in their storage versions, mends their managedFields, and trims storedVersions.
+// Without names it does so for every CRD that needs it, whoever installed it. It changes no CRD's spec.
+func (s *Syncer) Migrate(ctx context.Context, opts MigrateOptions, names ...string) ([]report.Migration, error) {
+	return s.reconciler.Migrate(s.withProgress(ctx, config.Source{}), names, opts.Rate, opts.Timeout, opts.DryRun)
 }
 
 // Disown removes a source's label and owner annotation from its CRDs, and then

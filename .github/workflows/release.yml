@@ -56,10 +56,13 @@ jobs:
         run: |
           go build -trimpath -ldflags "-s -w -X github.com/crdsync/crdsync/internal/build.release=$GITHUB_REF_NAME" -o crdsync ./cmd/crdsync
           tar -czf "crdsync_${NUMBER}_${GOOS}_${GOARCH}.tar.gz" crdsync LICENSE
+          deploy/helm-plugin/package.sh crdsync "$NUMBER" "helm-crdsync-${NUMBER}-${GOOS}-${GOARCH}.tgz"
       - uses: actions/upload-artifact@v4
         with:
           name: crdsync-${{ matrix.os }}-${{ matrix.arch }}
-          path: crdsync_*.tar.gz
+          path: |
+            crdsync_*.tar.gz
+            helm-crdsync-*.tgz
           if-no-files-found: error
 
   image:

@@ -13,6 +13,7 @@ func newInitCommand(g *globalFlags) *cobra.Command {
 		Short: "Print a config for what Flux, Argo CD and Helm run in the cluster",
 		Long: `Print a config for what Flux, Argo CD and Helm run in the cluster. It changes nothing.
 
+The sources that crdsync manages already are kept, as far as their inventories record them.
 Each release that ships CRDs gets a source. It adopts the live CRDs that can be shown to
 be that release's, and excludes the others with the reason. A plain Helm release's chart
 is looked for in the repositories of "helm repo list". A source that cannot be completed

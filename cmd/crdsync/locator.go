@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmhome"
 	"github.com/crdsync/crdsync/source"
 )
 
@@ -36,6 +37,10 @@ func (f locatorFlags) apply(src *config.Source, location string) error {
 		takes []string
 		name  = location
 	)
+	// As in Helm, a file or folder wins over a repository of that name.
+	if saved, chart, ok := helmhome.Find(location); ok && f.repo == "" && !exists(location) {
+		f.repo, location, name = saved.URL, chart, chart
+	}
 	switch {
 	case strings.HasPrefix(location, "oci://"):
 		kind, takes = "a registry", []string{"version", "digest", "path"}
@@ -62,7 +67,7 @@ func (f locatorFlags) apply(src *config.Source, location string) error {
 			return err
 		}
 		if _, err := os.Stat(absolute); errors.Is(err, fs.ErrNotExist) && chartLike.MatchString(location) {
-			return fmt.Errorf("there is no file or folder %q; a chart's name needs --repo with its repository's URL", location)
+			return fmt.Errorf("there is no file or folder %q; a chart's name needs --repo with its repository's URL, or the form REPOSITORY/CHART after helm repo add", location)
 		}
 		name = cmp.Or(source.ChartName(absolute), filepath.ToSlash(absolute))
 	}

@@ -37,7 +37,7 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 when there are changes")
 	var opts sync.Options
 	cmd.Flags().BoolVar(&opts.Diff, "diff", false, "show what changes in each CRD, and whether that hurts an object here")
-	addAllObjects(cmd, &opts)
+	addAllObjects(cmd, &opts.AllObjects)
 	selected.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := runOnce(cmd, g, &selected, args, opts, (*sync.Syncer).Plan)

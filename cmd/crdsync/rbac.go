@@ -32,7 +32,10 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
   crdsync rbac --all-crds -o values
 
   # For a pipeline's account
-  crdsync rbac --service-account ci/deployer --name crdsync-ci`,
+  crdsync rbac --service-account ci/deployer --name crdsync-ci
+
+  # For an account that only plans and audits
+  crdsync rbac --read-only --service-account ci/reviewer`,
 		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()
@@ -40,6 +43,7 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 	name := flags.String("name", "crdsync", "the `name` of the roles and their bindings")
 	account := flags.String("service-account", "crdsync", "the ServiceAccount to bind, as `[NAMESPACE/]NAME`; the default namespace is the inventory's")
 	allCRDs := flags.Bool("all-crds", false, "also read the objects of every CRD in the cluster, as admission does; needs no config file")
+	readOnly := flags.Bool("read-only", false, "print the roles for plan and audit, which write nothing; needs no config file")
 	var certificate certificateFlags
 	certificate.addTo(flags)
 	output := addFormat(cmd, "roles", "values")
@@ -47,8 +51,8 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := g.loadConfig(*file)
-		if *allCRDs && !flags.Changed("config") && errors.Is(err, fs.ErrNotExist) {
-			cfg, err = &config.Config{Namespace: g.namespace()}, nil
+		if (*allCRDs || *readOnly) && !flags.Changed("config") && errors.Is(err, fs.ErrNotExist) {
+			cfg, err, *allCRDs = &config.Config{Namespace: g.namespace()}, nil, true
 		}
 		if err != nil {
 			return err
@@ -69,19 +73,28 @@ the CRDs that the inventories retain, and the Secrets that followed releases nam
 		if err := survey.AddTo(cmd.Context(), rights, cfg.Sources); err != nil {
 			return err
 		}
-		if *allCRDs {
+		if *allCRDs || *readOnly {
 			cluster, err := g.connect()
-			if err != nil {
-				return err
+			if err == nil {
+				err = rights.AddCluster(cmd.Context(), cluster, survey.Warn)
 			}
-			if err := rights.AddCluster(cmd.Context(), cluster, survey.Warn); err != nil {
+			if err != nil && *allCRDs {
 				return err
+			} else if err != nil {
+				survey.Warn(fmt.Errorf("only the config's CRDs are covered, which is enough for plan, but not for audit: %w", err))
 			}
 		}
 		if secret, err := certificate.parseSecret(cfg.Namespace); err != nil {
 			return err
 		} else if secret.Name != "" {
 			rights.AddCertificate(secret, certificate.configuration)
+		}
+
+		if *readOnly {
+			// Under the daemon's name, applying these would take its rights away.
+			if rights.KeepReads(); !flags.Changed("name") {
+				*name += "-read-only"
+			}
 		}
 
 		text, err := rights.Manifest(*name, subject)

@@ -19,8 +19,7 @@ import (
 
 // globalFlags are those of every command.
 type globalFlags struct {
-	kubeconfig         string
-	context            string
+	cluster            kube.Choice
 	inventoryNamespace string
 	cacheDir           string
 }
@@ -30,7 +29,13 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "crdsync",
 		Short: "Keep a cluster's CRDs in sync with their charts and repositories, without losing an object",
-		Example: `  # See what upgrading a chart's CRDs would do, then do it
+		Example: `  # Find what is wrong with the cluster's CRDs
+  crdsync audit
+
+  # Upgrade a release, its CRDs first
+  crdsync helm upgrade keda kedacore/keda -n keda
+
+  # See what upgrading a chart's CRDs would do, then do it
   crdsync plan keda --repo https://kedacore.github.io/charts --version 2.20.2 --adopt
   crdsync sync keda --repo https://kedacore.github.io/charts --version 2.20.2 --adopt
 
@@ -44,12 +49,15 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default as for kubectl)")
-	flags.StringVar(&g.context, "context", "", "the kubeconfig's context to use, by `name`")
+	flags.StringVar(&g.cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default as for kubectl)")
+	flags.StringVar(&g.cluster.Overrides.CurrentContext, "context", "", "the kubeconfig's context to use, by `name`")
 	flags.StringVar(&g.inventoryNamespace, "inventory-namespace", "", "the `namespace` of the inventory (default the config's, or "+config.DefaultNamespace+")")
 	flags.StringVar(&g.cacheDir, "cache-dir", "", "the `folder` for downloads and renders (default crdsync in the user's cache folder)")
 
 	root.AddCommand(
+		newAuditCommand(g),
+		newHelmCommand(g),
+		newMigrateCommand(g),
 		newRenderCommand(g),
 		newPlanCommand(g),
 		newSyncCommand(g),
@@ -74,11 +82,7 @@ func newRootCommand() *cobra.Command {
 }
 
 func (g *globalFlags) connect() (*rest.Config, error) {
-	return kube.Connect(g.kubeconfig, g.context, "crdsync/"+build.Version())
-}
-
-func (g *globalFlags) clusterName() string {
-	return kube.ContextName(g.kubeconfig, g.context)
+	return g.cluster.Connect("crdsync/" + build.Version())
 }
 
 // syncer returns one for a command that reads no config file, and so no source.

@@ -3,11 +3,11 @@ package main
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 	"helm.sh/helm/v3/pkg/strvals"
 
+	"github.com/crdsync/crdsync/cmd/crdsync/internal/helmcli"
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source"
 )
@@ -66,7 +66,7 @@ func (f *sourceFlags) addPolicyFlags() {
 	s := f.set
 	s.StringSliceVar(&f.adopt, "adopt", nil, "take over CRDs that something else installed: all, or with --adopt=`glob` those that match")
 	s.Lookup("adopt").NoOptDefVal = "*"
-	s.BoolVar(&f.src.Migrate, "migrate", false, "rewrite live objects when an API version is retired")
+	s.BoolVar(&f.src.Migrate, "migrate", false, "rewrite live objects when the storage version changes, or an API version is retired")
 	s.IntVar(&f.src.MigrateRate, "migrate-rate", f.src.MigrateRate, "the most objects of one CRD to rewrite in a second")
 	s.StringArrayVar(&f.allow, "allow", nil, "accept a finding, as `code[:crd[:version[:path]]]`; repeatable")
 	s.StringVar((*string)(&f.src.Backup), "backup", "", "whether to save objects before their values are dropped: the `mode` auto, which is the default, required or off")
@@ -135,28 +135,14 @@ func (f *sourceFlags) config(g *globalFlags, location string) (*config.Config, e
 	return cfg, nil
 }
 
-// values applies the --set flags to the files, in Helm's order, so that one can
-// change an item of a list. Its parser's errors can quote a value, and are not passed on.
 func (f *sourceFlags) values() (config.Values, error) {
 	values, err := source.ReadValuesFiles(f.src.ValuesFiles...)
 	if err != nil {
 		return nil, err
 	}
-	for _, flag := range []struct {
-		name  string
-		given []string
-		parse func(string, map[string]any) error
-	}{
-		{"set-json", f.setJSON, strvals.ParseJSON},
-		{"set", f.setValues, strvals.ParseInto},
-		{"set-string", f.setStrings, strvals.ParseIntoString},
-	} {
-		for _, text := range flag.given {
-			if flag.parse(text, values) != nil {
-				key, _, _ := strings.Cut(text, "=")
-				return nil, fmt.Errorf(`--%s %s does not parse; write key=value, with \ before a comma in the value`, flag.name, key)
-			}
-		}
-	}
-	return values, nil
+	return values, helmcli.Set(values,
+		helmcli.SetFlag{Name: "set-json", Given: f.setJSON, Parse: helmcli.ParseJSON},
+		helmcli.SetFlag{Name: "set", Given: f.setValues, Parse: strvals.ParseInto},
+		helmcli.SetFlag{Name: "set-string", Given: f.setStrings, Parse: strvals.ParseIntoString},
+	)
 }

@@ -43,7 +43,7 @@ func newStatusCommand(g *globalFlags) *cobra.Command {
 		if err != nil {
 			result.Error = err.Error()
 		}
-		result.Cluster = g.clusterName()
+		result.Cluster = g.cluster.ContextName()
 		slices.SortStableFunc(result.Sources, func(a, b report.Source) int { return cmp.Compare(placeIn(order, a.Name), placeIn(order, b.Name)) })
 		return printReport(cmd, output, result, func(p *printer.Printer, r report.Report) {
 			if len(r.Sources) == 0 {

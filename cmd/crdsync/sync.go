@@ -33,7 +33,7 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 	var selected selection
 	output := addFormat(cmd, "text", "json")
 	var opts sync.Options
-	addAllObjects(cmd, &opts)
+	addAllObjects(cmd, &opts.AllObjects)
 	selected.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := runOnce(cmd, g, &selected, args, opts, (*sync.Syncer).Sync)
@@ -45,35 +45,39 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 	return cmd
 }
 
-func addAllObjects(cmd *cobra.Command, opts *sync.Options) {
-	cmd.Flags().BoolVar(&opts.AllObjects, "all-objects", false, "list every object that a finding concerns, with its paths and managers")
+func addAllObjects(cmd *cobra.Command, allObjects *bool) {
+	cmd.Flags().BoolVar(allObjects, "all-objects", false, "list every object that a finding concerns, with its paths and managers")
 }
 
 type verb func(*sync.Syncer, context.Context, []config.Source, ...string) report.Report
 
 // runOnce plans or syncs. Once the config is read, a failure is part of the report.
 func runOnce(cmd *cobra.Command, g *globalFlags, selected *selection, args []string, opts sync.Options, do verb) (result report.Report, _ error) {
-	defer func() { result.Cluster = g.clusterName() }()
+	defer func() { result.Cluster = g.cluster.ContextName() }()
 	cfg, err := selected.load(cmd, g, args)
 	if err != nil && cfg != nil {
 		return report.Report{Error: err.Error()}, nil
 	} else if err != nil {
 		return report.Report{}, err
 	}
+	opts.DerivedNames = len(args) == 1 && !cmd.Flags().Changed("name") && cfg.Sources[0].HelmCommand == nil
+	return runConfig(cmd, g, cfg, selected.names, opts, do), nil
+}
+
+func runConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names []string, opts sync.Options, do verb) report.Report {
 	progress := printer.NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
 	restConfig, errConnect := g.connect()
 	loader, errLoader := g.loader(cfg)
 	if err := cmp.Or(errConnect, errLoader); err != nil {
-		return report.Report{Error: err.Error()}, nil
+		return report.Report{Error: err.Error()}
 	}
 	opts.Loader, opts.Namespace, opts.ToolVersion, opts.Progress = loader, cfg.Namespace, build.Version(), progress.Update
-	opts.DerivedNames = len(args) == 1 && !cmd.Flags().Changed("name")
 	syncer, err := sync.New(restConfig, opts)
 	if err != nil {
-		return report.Report{Error: err.Error()}, nil
+		return report.Report{Error: err.Error()}
 	}
-	return do(syncer, cmd.Context(), cfg.Sources, selected.names...), nil
+	return do(syncer, cmd.Context(), cfg.Sources, names...)
 }
 
 func exitFor(result report.Report) error {

@@ -3,6 +3,7 @@
 package crdspec
 
 import (
+	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -68,6 +69,17 @@ func SameSpec(a, b *CRD) bool {
 	return equality.Semantic.DeepEqual(a.Spec, b.Spec)
 }
 
+// Shape is equal for two defaulted CRDs whose specs differ at most in their conversion, which an operator may set by itself.
+type Shape [sha256.Size]byte
+
+// ShapeOf returns a CRD's Shape.
+func ShapeOf(crd *CRD) Shape {
+	spec := crd.Spec
+	spec.Conversion = nil
+	data, _ := spec.Marshal() // This protobuf has its keys sorted, and cannot fail.
+	return sha256.Sum256(data)
+}
+
 // GroupResource returns the resource that the CRD of this name defines.
 func GroupResource(name string) schema.GroupResource {
 	plural, group, _ := strings.Cut(name, ".")
@@ -123,6 +135,11 @@ func Withdrawn(before, after *CRD) []string {
 // Serves reports whether the named version is served.
 func Serves(crd *CRD, version string) bool {
 	return apihelpers.HasServedCRDVersion(crd, version)
+}
+
+// Stale returns the stored versions other than the storage version.
+func Stale(crd *CRD) []string {
+	return slices.DeleteFunc(slices.Clone(crd.Status.StoredVersions), func(version string) bool { return version == Storage(crd) })
 }
 
 // Removed returns the versions that before has and after lacks.

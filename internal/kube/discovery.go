@@ -119,25 +119,40 @@ func (d *Discovery) Aggregated(ctx context.Context) (served sets.Set[schema.Grou
 	return served, list.Kind == "APIGroupDiscoveryList", nil
 }
 
-// Listable returns each resource that can be listed, in its most preferred version.
-func (d *Discovery) Listable(ctx context.Context) (map[schema.GroupResource]string, error) {
-	versions := map[schema.GroupResource]string{}
+// Served is a resource in one version.
+type Served struct {
+	schema.GroupVersion
+	apidiscoveryv2.APIResourceDiscovery
+}
+
+// All returns every resource in the order in which kubectl prefers them.
+func (d *Discovery) All(ctx context.Context) (all []Served, err error) {
 	for _, root := range []string{"/api", "/apis"} {
 		list, err := d.aggregated(ctx, root)
 		if err != nil {
 			return nil, err
 		}
 		for _, group := range list.Items {
-			for _, v := range slices.Backward(group.Versions) {
+			for _, v := range group.Versions {
 				for _, resource := range v.Resources {
-					if slices.Contains(resource.Verbs, "list") {
-						versions[schema.GroupResource{Group: group.Name, Resource: resource.Resource}] = v.Version
-					}
+					all = append(all, Served{schema.GroupVersion{Group: group.Name, Version: v.Version}, resource})
 				}
 			}
 		}
 	}
-	return versions, nil
+	return all, nil
+}
+
+// Listable returns each resource that can be listed, in its most preferred version.
+func (d *Discovery) Listable(ctx context.Context) (map[schema.GroupResource]string, error) {
+	all, err := d.All(ctx)
+	versions := map[schema.GroupResource]string{}
+	for _, served := range slices.Backward(all) {
+		if slices.Contains(served.Verbs, "list") {
+			versions[schema.GroupResource{Group: served.Group, Resource: served.Resource}] = served.Version
+		}
+	}
+	return versions, err
 }
 
 func (d *Discovery) aggregated(ctx context.Context, root string) (*apidiscoveryv2.APIGroupDiscoveryList, error) {

@@ -25,10 +25,15 @@ const LeaseName = "crdsync"
 // An inventory's name has no dot, so none can take this one.
 const HoldsName = "crdsync.holds"
 
-// Connect returns the client config for a kubeconfig file and context. Either
-// may be empty, for kubectl's default.
-func Connect(kubeconfig, context, userAgent string) (*rest.Config, error) {
-	config, err := load(kubeconfig, context).ClientConfig()
+// Choice picks a cluster, and who to be there. The zero Choice is kubectl's default.
+type Choice struct {
+	Kubeconfig string
+	Overrides  clientcmd.ConfigOverrides
+}
+
+// Connect returns the client config.
+func (c Choice) Connect(userAgent string) (*rest.Config, error) {
+	config, err := c.load().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
 	}
@@ -45,15 +50,21 @@ func Connect(kubeconfig, context, userAgent string) (*rest.Config, error) {
 }
 
 // ContextName returns the name of the context that Connect uses. In a pod there is none.
-func ContextName(kubeconfig, context string) string {
-	raw, _ := load(kubeconfig, context).RawConfig()
-	return cmp.Or(context, raw.CurrentContext)
+func (c Choice) ContextName() string {
+	raw, _ := c.load().RawConfig()
+	return cmp.Or(c.Overrides.CurrentContext, raw.CurrentContext)
 }
 
-func load(kubeconfig, context string) clientcmd.ClientConfig {
+// Namespace returns that of the context.
+func (c Choice) Namespace() string {
+	namespace, _, _ := c.load().Namespace() // Connect says what is wrong.
+	return cmp.Or(namespace, metav1.NamespaceDefault)
+}
+
+func (c Choice) load() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
+	rules.ExplicitPath = c.Kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.Overrides)
 }
 
 // Reader reads objects of any resource. It connects at the first read, so that

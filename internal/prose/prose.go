@@ -45,8 +45,16 @@ func List(items []string, limit int) string {
 	return strings.Join(items, "")
 }
 
-// CommandLead is in a message that ends in a command, and takes in that command's first word.
-const CommandLead = ": kubectl "
+// A message that ends in a command has no full stop.
+var lastCommand = regexp.MustCompile(`^(.*): ((?:kubectl|crdsync) .*[^.])$`)
+
+// CutCommand splits a message at the colon before the command that it ends in.
+func CutCommand(message string) (before, command string, found bool) {
+	if match := lastCommand.FindStringSubmatch(message); match != nil {
+		return match[1], match[2], true
+	}
+	return message, "", false
+}
 
 var plainWord = regexp.MustCompile(`^[\w.,:/@+=-]+$`)
 

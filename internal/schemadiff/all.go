@@ -45,7 +45,7 @@ func All(before, after *crdspec.CRD) ([]Change, error) {
 	return changes, nil
 }
 
-// outsideSchema returns what CRDs does not describe. The versions go by name, so that a new one does not move the others.
+// outsideSchema returns what CRDs does not describe. Versions and printer columns go by name, so that a new one does not move the others.
 func outsideSchema(crd *crdspec.CRD, versions []string) (*unstructured.Unstructured, error) {
 	spec, byName := crd.Spec, map[string]any{}
 	spec.Versions, spec.Scope, spec.PreserveUnknownFields = nil, "", false
@@ -53,9 +53,16 @@ func outsideSchema(crd *crdspec.CRD, versions []string) (*unstructured.Unstructu
 	for _, name := range versions {
 		version := *crdspec.Version(crd, name)
 		version.Schema, version.Subresources, version.Served, version.Storage = nil, nil, false, false
-		var errVersion error
-		byName[name], errVersion = runtime.DefaultUnstructuredConverter.ToUnstructured(&version)
-		err = cmp.Or(err, errVersion)
+		rest, errVersion := runtime.DefaultUnstructuredConverter.ToUnstructured(&version)
+		if err = cmp.Or(err, errVersion); err != nil {
+			return nil, err
+		}
+		columns := map[string]any{}
+		listed, _ := rest["additionalPrinterColumns"].([]any)
+		for i, column := range listed {
+			columns[version.AdditionalPrinterColumns[i].Name] = column
+		}
+		rest["additionalPrinterColumns"], byName[name] = columns, rest
 	}
 	// jsondiff leaves out the key "metadata".
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": fields, "versions": byName}}

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmrecord"
 	"github.com/crdsync/crdsync/internal/semtag"
-	"github.com/crdsync/crdsync/sync/internal/helmrecord"
 	"github.com/crdsync/crdsync/sync/internal/hold"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmrecord"
 	"github.com/crdsync/crdsync/source"
-	"github.com/crdsync/crdsync/sync/internal/helmrecord"
 	"github.com/crdsync/crdsync/sync/internal/hold"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/helmrecord"
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source"
-	"github.com/crdsync/crdsync/sync/internal/helmrecord"
 	"github.com/crdsync/crdsync/sync/internal/judge"
 	"github.com/crdsync/crdsync/sync/internal/merge"
 )

@@ -60,7 +60,7 @@ func (d *daemon) announceSync(t *target.Target, before report.Source, status con
 
 // withWholeCommand keeps an Event from ending in the middle of a command.
 func withWholeCommand(message string) string {
-	if before, _, found := strings.Cut(message, prose.CommandLead); found && len(message) > longestEvent {
+	if before, _, found := prose.CutCommand(message); found && len(message) > longestEvent {
 		return before + ` the command that "crdsync status" prints.`
 	}
 	return message

@@ -31,6 +31,9 @@ type Credentials struct {
 	CA          []byte
 	Certificate *tls.Certificate
 
+	// InsecureSkipTLSVerify and forAllHosts come only from a helm command.
+	InsecureSkipTLSVerify, forAllHosts bool
+
 	Identity, KnownHosts []byte
 	Passphrase           string
 
@@ -122,7 +125,7 @@ func (c Credentials) GivenFor(u *url.URL) Credentials {
 // is everything, unless the URL drops TLS. Elsewhere it is only the CA, the known
 // hosts, and the Docker logins, which name their own hosts.
 func (c Credentials) At(u *url.URL) Credentials {
-	if c.scope != nil && sameHost(c.scope, u) && (u.Scheme != "http" || c.scope.Scheme == "http") {
+	if c.scope != nil && (c.forAllHosts || sameHost(c.scope, u)) && (u.Scheme != "http" || c.scope.Scheme == "http") {
 		return c
 	}
 	return Credentials{From: c.From, CA: c.CA, KnownHosts: c.KnownHosts, registries: c.registries}

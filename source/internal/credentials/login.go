@@ -13,10 +13,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmhome"
+
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"go.yaml.in/yaml/v3"
 	"helm.sh/helm/v3/pkg/helmpath"
 )
 
@@ -160,61 +162,43 @@ func dockerConfigPath() string {
 	return docker
 }
 
-// savedRepository is what helm repo add writes.
-type savedRepository struct {
-	Name     string `yaml:"name"`
-	URL      string `yaml:"url"`
-	Username string `yaml:"username"`
-	Password string `yaml:"password"`
-	CertFile string `yaml:"certFile"`
-	KeyFile  string `yaml:"keyFile"`
-	CAFile   string `yaml:"caFile"`
-}
-
-func savedRepositories() (path string, repositories []savedRepository) {
-	path = cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml"))
-	var file struct {
-		Repositories []savedRepository `yaml:"repositories"`
+// FromHelm reads the files of a login. One that sets nothing gives anonymous credentials.
+func FromHelm(from string, login config.HelmLogin) (c Credentials, err error) {
+	data := map[string][]byte{"username": []byte(login.Username), "password": []byte(login.Password)}
+	for key, file := range map[string]string{"ca.crt": login.CAFile, "tls.crt": login.CertFile, "tls.key": login.KeyFile} {
+		if data[key], err = os.ReadFile(file); file != "" && err != nil {
+			return Credentials{}, fmt.Errorf("%s: %w", from, err)
+		}
 	}
-	// A file that Helm could not read either holds no login to use.
-	if data, err := os.ReadFile(path); err != nil || yaml.Unmarshal(data, &file) != nil {
-		return path, nil
+	if err = nil; login.Username+login.Password+login.CAFile+login.CertFile+login.KeyFile != "" {
+		c, err = FromData(from, data)
 	}
-	return path, file.Repositories
+	c.InsecureSkipTLSVerify, c.forAllHosts = login.InsecureSkipTLSVerify, login.PassCredentials
+	return c, err
 }
 
 // ForChartRepository returns c if it has a login for the repository, and else
 // adds what helm repo add saved for it, if anything.
 func (c Credentials) ForChartRepository(repository *url.URL) (Credentials, error) {
 	given := c.At(repository)
-	if given.Authorization() != "" {
-		return c, nil
-	}
-	path, repositories := savedRepositories()
-	for _, saved := range repositories {
+	for _, saved := range helmhome.Repositories() {
+		login := config.HelmLogin{
+			Username: saved.Username, Password: saved.Password, CAFile: saved.CAFile, CertFile: saved.CertFile, KeyFile: saved.KeyFile,
+		}
 		// What was given wins, and a saved file that it replaces may be gone.
 		if given.Certificate != nil {
-			saved.CertFile, saved.KeyFile = "", ""
+			login.CertFile, login.KeyFile = "", ""
 		}
 		if len(given.CA) > 0 {
-			saved.CAFile = ""
+			login.CAFile = ""
 		}
-		if strings.TrimRight(saved.URL, "/") != strings.TrimRight(repository.String(), "/") ||
-			saved.Username+saved.Password+saved.CertFile+saved.CAFile == "" {
+		if given.Authorization() != "" || strings.TrimRight(saved.URL, "/") != strings.TrimRight(repository.String(), "/") || login == (config.HelmLogin{}) {
 			continue
 		}
-		from := fmt.Sprintf("Helm's saved login %q in %s (helm repo add or remove)", saved.Name, path)
-		data := map[string][]byte{"username": []byte(saved.Username), "password": []byte(saved.Password)}
-		for key, file := range map[string]string{"ca.crt": saved.CAFile, "tls.crt": saved.CertFile, "tls.key": saved.KeyFile} {
-			var err error
-			if data[key], err = os.ReadFile(file); file != "" && err != nil {
-				return Credentials{}, fmt.Errorf("%s: %w", from, err)
-			}
-		}
-		login, err := FromData(from, data)
-		login.CA, login.Certificate = append(login.CA, given.CA...), cmp.Or(given.Certificate, login.Certificate)
-		login.registries = given.registries
-		return login.GivenFor(repository), err
+		found, err := FromHelm(fmt.Sprintf("Helm's saved login %q in %s (helm repo add or remove)", saved.Name, helmhome.RepositoriesFile()), login)
+		found.CA, found.Certificate = append(found.CA, given.CA...), cmp.Or(given.Certificate, found.Certificate)
+		found.registries, found.InsecureSkipTLSVerify, found.forAllHosts = given.registries, c.InsecureSkipTLSVerify, c.forAllHosts
+		return found.GivenFor(repository), err
 	}
 	return c, nil
 }

@@ -30,6 +30,8 @@ type Env struct {
 	Keys        verify.Keys
 	// Insecure allows plain HTTP to a registry.
 	Insecure bool
+	// IndexFile, if set, is read in place of a chart repository's index.
+	IndexFile string
 }
 
 // VerifiedKey names the record of content that has passed verification. Other

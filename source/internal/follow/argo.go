@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +22,6 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/source/internal/render"
-	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
 var (
@@ -188,7 +189,7 @@ func (r Reader) overridden(ctx context.Context, origin Origin, app application, 
 }
 
 func mergePatch(fields any, patchFile []byte) (json.RawMessage, error) {
-	changes, err := helm.ParseValues(patchFile)
+	changes, err := helmvalues.Parse(patchFile)
 	if err != nil {
 		return nil, err
 	}

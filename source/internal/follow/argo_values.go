@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/strvals"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 
-	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"helm.sh/helm/v3/pkg/strvals"
 )
 
 type appHelm struct {
@@ -48,13 +48,13 @@ func (v appValues) merge(ctx context.Context) (map[string]any, error) {
 	}
 	var merged map[string]any
 	for _, file := range files {
-		values, err := helm.ParseValues(file.Data)
+		values, err := helmvalues.Parse(file.Data)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.Name, err)
 		}
-		merged = helm.MergeValues(merged, values)
+		merged = helmvalues.Merge(merged, values)
 	}
-	merged = helm.MergeValues(merged, settings.ValuesObject)
+	merged = helmvalues.Merge(merged, settings.ValuesObject)
 	for _, p := range settings.Parameters {
 		set := strvals.ParseInto
 		if p.ForceString {

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"helm.sh/helm/v3/pkg/strvals"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
 // helmRelease is what matters here of https://fluxcd.io/flux/components/helm/api/v2/.
@@ -130,19 +130,19 @@ func (r Reader) valuesOf(ctx context.Context, release helmRelease) (merged map[s
 			return nil, nil, fmt.Errorf("valuesFrom: %s has no key %s; add it, or set valuesKey", ref, key)
 		case from.TargetPath != "":
 			// The nested maps are shared, which is how a targetPath comes to win over values.
-			merged = helm.MergeValues(merged, release.Spec.Values)
+			merged = helmvalues.Merge(merged, release.Spec.Values)
 			if from.set(merged, string(text)) != nil { // The parser's error would quote the value.
 				return nil, nil, fmt.Errorf("valuesFrom: the key %s of %s is not a value that --set takes for %s; escape its commas", key, ref, from.TargetPath)
 			}
 		default:
-			values, err := helm.ParseValues(text)
+			values, err := helmvalues.Parse(text)
 			if err != nil {
 				return nil, nil, fmt.Errorf("valuesFrom: the key %s of %s: %w", key, ref, err)
 			}
-			merged = helm.MergeValues(merged, values)
+			merged = helmvalues.Merge(merged, values)
 		}
 	}
-	return helm.MergeValues(merged, release.Spec.Values), secrets, nil
+	return helmvalues.Merge(merged, release.Spec.Values), secrets, nil
 }
 
 func (v valuesReference) set(values map[string]any, text string) error {

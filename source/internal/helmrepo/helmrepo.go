@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Helm, digest str
 	defer client.Close()
 
 	where := credentials.Display(repo) + "/" + locator.Chart
-	chosen, published, err := choose(ctx, env.Cache, client, repo, locator)
+	chosen, published, err := choose(ctx, env, client, repo, locator)
 	if err != nil {
 		return nil, fmt.Errorf("chart %s: %w", where, err)
 	}
@@ -59,15 +60,27 @@ func trimIndex(repoPath string) string {
 	return strings.TrimRight(strings.TrimSuffix(repoPath, "/index.yaml"), "/")
 }
 
-func choose(ctx context.Context, store *cache.Cache, client *web.Client, repo *url.URL, locator config.Helm) (_ entry, published []string, _ error) {
+func choose(ctx context.Context, env fetch.Env, client *web.Client, repo *url.URL, locator config.Helm) (_ entry, published []string, err error) {
 	index := web.File{URL: repo.JoinPath("index.yaml"), Compress: true}
-	digest, err := client.Current(ctx, index)
+	open := func(digest string) (*os.File, error) { return client.Open(ctx, index, digest) }
+	var digest string
+	if env.IndexFile == "" {
+		digest, err = client.Current(ctx, index)
+	} else {
+		open = func(string) (*os.File, error) { return os.Open(env.IndexFile) }
+		digest, err = cache.DigestFile(env.IndexFile, nil)
+		defer func() {
+			if err != nil {
+				err = fmt.Errorf(`in Helm's copy of the index: %w; try "helm repo update"`, err)
+			}
+		}()
+	}
 	if err != nil {
 		return entry{}, nil, err
 	}
 	// The chart's entries are cached, so a poll of an unchanged index parses nothing.
-	entries, err := cache.LoadOrCompute(store, "index "+digest+" "+locator.Chart, func() ([]entry, error) {
-		blob, err := client.Open(ctx, index, digest)
+	entries, err := cache.LoadOrCompute(env.Cache, "index "+digest+" "+locator.Chart, func() ([]entry, error) {
+		blob, err := open(digest)
 		if err != nil {
 			return nil, err
 		}

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 
-	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"golang.org/x/text/encoding/unicode"
 )
 
 type values = map[string]any
@@ -215,11 +215,11 @@ func TestReadValues(t *testing.T) {
 		"a repeated key":    "d: first\n" + clean,
 		"several documents": "a: {b: true, c: 2}\n---\n" + edit(clean, "b: yes, ", ""),
 	} {
-		expectEqual(t, name, want, must(helm.ParseValues([]byte(text))))
+		expectEqual(t, name, want, must(helmvalues.Parse([]byte(text))))
 	}
-	expectEqual(t, "an empty file", values{}, must(helm.ParseValues([]byte("# nothing"))))
+	expectEqual(t, "an empty file", values{}, must(helmvalues.Parse([]byte("# nothing"))))
 	for _, text := range []string{"hunter2", "- hunter2", "a: *hunter2", "a: !!int hunter2", "a: !!bool hunter2", "a: \"hunter2", "a: hunter2: x", "{[hunter2]: x}"} {
-		if _, err := helm.ParseValues([]byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := helmvalues.Parse([]byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want an error without the value", text, err)
 		}
 	}
@@ -233,7 +233,7 @@ func TestCostlyValuesAreRefused(t *testing.T) {
 		"documents that each pass alone":   aliased + aliased,
 		"too many values to begin parsing": "a: [" + strings.Repeat("1,", 1<<20) + "]",
 	} {
-		if _, err := helm.ParseValues([]byte(text)); err == nil || !strings.Contains(err.Error(), "more than the limit") {
+		if _, err := helmvalues.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), "more than the limit") {
 			t.Errorf("%s: got %v, want a limit", name, err)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/kustomize"
@@ -97,6 +99,9 @@ func (j *job) chart(c *collector) error {
 		return err
 	}
 	release := helm.Release{Name: j.ReleaseName, Namespace: j.Namespace, KubeVersion: j.KubeVersion, Values: values, SecretValues: j.SecretValues}
+	if j.Command != nil {
+		release.Command = *j.Command
+	}
 	output, err := j.helm().Render(j.source, j.name, release)
 	if err != nil {
 		return err
@@ -124,9 +129,9 @@ func (j *job) values() (map[string]any, error) {
 		if err != nil && (!j.IgnoreMissingValuesFiles || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
-		values = helm.MergeValues(values, more)
+		values = helmvalues.Merge(values, more)
 	}
-	return helm.MergeValues(values, j.Values), nil
+	return helmvalues.Merge(values, j.Values), nil
 }
 
 func (j *job) kustomization(c *collector) error {

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crdsync/crdsync/config"
@@ -42,6 +44,8 @@ type Request struct {
 	Values                   map[string]any
 	// SecretValues cuts Helm's errors down to a template's file and line.
 	SecretValues bool
+	// Command is nil unless Helm is about to deploy the chart.
+	Command *helm.Command
 
 	Include, Exclude []string
 	Patches          []config.Patch

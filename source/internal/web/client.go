@@ -47,10 +47,10 @@ type Client struct {
 func New(env fetch.Env) *Client {
 	creds := env.Credentials
 	env.Redactor.HideLogin(authn.AuthConfig{Username: creds.Username, Password: creds.Password, RegistryToken: creds.BearerToken})
-	c := &Client{env: env, anonymous: newTransport(creds.CA, nil)}
+	c := &Client{env: env, anonymous: newTransport(creds, nil)}
 	c.identified = c.anonymous
 	if creds.Certificate != nil {
-		c.identified = newTransport(creds.CA, []tls.Certificate{*creds.Certificate})
+		c.identified = newTransport(creds, []tls.Certificate{*creds.Certificate})
 	}
 	c.retrying = &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
 		HTTPClient: &http.Client{
@@ -68,9 +68,9 @@ func New(env fetch.Env) *Client {
 	return c
 }
 
-func newTransport(ca []byte, certificates []tls.Certificate) *http.Transport {
-	settings := &tls.Config{Certificates: certificates, MinVersion: tls.VersionTLS12}
-	if len(ca) > 0 {
+func newTransport(creds credentials.Credentials, certificates []tls.Certificate) *http.Transport {
+	settings := &tls.Config{Certificates: certificates, MinVersion: tls.VersionTLS12, InsecureSkipVerify: creds.InsecureSkipTLSVerify}
+	if ca := creds.CA; len(ca) > 0 {
 		var err error
 		if settings.RootCAs, err = x509.SystemCertPool(); err != nil {
 			settings.RootCAs = x509.NewCertPool()

@@ -1,21 +1,17 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
 	"github.com/crdsync/crdsync/sync/internal/health"
-	"github.com/crdsync/crdsync/sync/internal/limit"
 	"github.com/crdsync/crdsync/sync/internal/migrate"
-	"github.com/crdsync/crdsync/sync/internal/progress"
 )
 
 // retireVersions clears the way for a CRD that removes versions which objects
@@ -70,16 +66,7 @@ func (w *write) retireVersions(ctx context.Context) error {
 }
 
 func (w *write) migrate(ctx context.Context, live, next *crdspec.CRD, mayRewrite bool) error {
-	migration := migrate.Migration{
-		Client: w.applier.Client, Live: live, Next: next, Route: w.Route, MayRewrite: mayRewrite,
-		Rate: cmp.Or(w.plan.Target.Source.MigrateRate, config.DefaultMigrateRate), History: &w.applier.migrations,
-		Progress: func(objects int) {
-			limit.Extend(ctx)
-			progress.Report(ctx, progress.Step{Stage: progress.Migrating, CRD: w.Name, Done: objects})
-		},
-	}
-	progress.Report(ctx, progress.Step{Stage: progress.Migrating, CRD: w.Name})
-	return migration.Run(ctx)
+	return w.applier.runMigration(ctx, migrate.Migration{Live: live, Next: next, Route: w.Route, MayRewrite: mayRewrite, Rate: w.plan.Target.Source.MigrateRate})
 }
 
 // removesServedVersion reports whether a client can have named a version in managedFields just before it goes.

@@ -19,7 +19,7 @@ func externallyManaged(_ context.Context, c *Change) ([]report.Finding, error) {
 	if c.Live == nil {
 		return nil, nil
 	}
-	manager := externalManager(c.Live)
+	manager := ExternalManager(c.Live)
 	if manager == "" {
 		return nil, nil
 	}
@@ -27,7 +27,8 @@ func externallyManaged(_ context.Context, c *Change) ([]report.Finding, error) {
 		fmt.Sprintf("Leave it out with exclude: [%q] (--exclude '%[1]s'), or write it anyway with %s", c.Exclusion(), c.allowing(report.ExternallyManaged))), nil
 }
 
-func externalManager(crd *crdspec.CRD) string {
+// ExternalManager names the controller or platform that keeps a CRD as it is, or returns "".
+func ExternalManager(crd *crdspec.CRD) string {
 	if owner := metav1.GetControllerOf(crd); owner != nil {
 		return fmt.Sprintf("its controller, the %s %s", owner.Kind, owner.Name)
 	}

@@ -31,8 +31,8 @@ func (j *Judge) Status(ctx context.Context, live *crdspec.CRD, storedVersions []
 		case object != "":
 			v.Findings = []report.Finding{check.Finding(report.NeedsMigration, live.Name,
 				"%s would leave status.storedVersions, and objects such as %s have not been written since the CRD last changed, so they may still be stored that way. "+
-					`Write each of them first, with "kubectl annotate %s --all -A --overwrite crdsync.dev/rewritten-at=%s".`,
-				prose.List(trimmed, 5), object, live.Name, live.ResourceVersion)}
+					"Rewrite them and trim the list with: crdsync migrate %s",
+				prose.List(trimmed, 5), object, live.Name)}
 		}
 		return j.confirmed(ctx, live.UID, v), nil
 	}

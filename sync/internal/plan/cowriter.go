@@ -17,7 +17,8 @@ import (
 func (c *checker) yieldToRelease(s *Step, live *crdspec.CRD) {
 	// Helm itself never upgrades what is in crds/, as Flux and Argo CD do.
 	coWriter := c.Target.CRDs[s.Name].CoWriter
-	if coWriter == nil || !coWriter.Templated && c.Target.Source.Follow == nil || live == nil || !c.rewrites || !s.IsBlocked() {
+	// A helm command that is about to run would write just what is blocked.
+	if coWriter == nil || c.Target.Source.HelmCommand != nil || !coWriter.Templated && c.Target.Source.Follow == nil || live == nil || !c.rewrites || !s.IsBlocked() {
 		return
 	}
 	reason := "putting the source's back would remove or harm what it has"

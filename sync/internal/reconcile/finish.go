@@ -43,6 +43,8 @@ func (r *Reconciler) Finish(ctx context.Context, req Request, res Result) Result
 	res.Report.Findings = slices.Concat(res.Report.Findings, r.failingConversions(ctx, res), recentIncidents(res.Inventory))
 	slices.SortStableFunc(res.Report.CRDs, func(a, b report.CRD) int { return strings.Compare(a.Name, b.Name) })
 	sortFindings(res.Report.Findings)
+	r.finishMigrations(ctx, req, &res)
+	sortFindings(res.Report.Findings)
 	res = r.Record(ctx, req, res)
 	res.live, res.written = nil, nil // A daemon keeps the result.
 	return res

@@ -67,7 +67,7 @@ func (res Result) forComparison(full report.Source) report.Source {
 	for _, f := range full.Findings {
 		_, listed := res.Inventory.CRDs[f.CRD]
 		passing := f.Allowed || slices.Contains([]report.Code{report.BreakingChange, report.Repaired, report.NotBackedUp}, f.Code) || f.Code == report.Retained && !listed
-		if quotesError := f.Code == report.Unverifiable || f.Code == report.ConversionUnavailable || f.Code == report.ConversionFailing; quotesError {
+		if quoteErrors := []report.Code{report.Unverifiable, report.ConversionUnavailable, report.ConversionFailing, report.StaleStoredVersions}; slices.Contains(quoteErrors, f.Code) {
 			f.Message = Normalize(res.Target.Source, f.Message)
 		}
 		if full.State != report.Ready || !passing {

@@ -2,13 +2,10 @@ package referrers
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/crdsync/crdsync/internal/helmrecord"
 	"github.com/crdsync/crdsync/sync/internal/cluster"
-	"github.com/crdsync/crdsync/sync/internal/helmrecord"
 )
 
 // releases has the kinds in each Helm release's stored manifest, by NAMESPACE/NAME.
@@ -95,12 +92,7 @@ func (read *releases) add(ctx context.Context, client *cluster.Client, resource 
 	} else if err != nil {
 		return err
 	}
-	text, _, _ := unstructured.NestedString(record.Object, "data", "release")
-	encoded := io.Reader(strings.NewReader(text))
-	if record.GetKind() == "Secret" {
-		encoded = base64.NewDecoder(base64.StdEncoding, encoded)
-	}
-	release, err := helmrecord.Decode(encoded)
+	release, err := helmrecord.DecodeObject(record)
 	if err != nil {
 		return err
 	}

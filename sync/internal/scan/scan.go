@@ -207,12 +207,16 @@ func (s *Scan) inspect(ctx context.Context, stream int, seen Sighting) (notes []
 			notes = append(notes, note{effect: InRelease, detail: release})
 		}
 	}
+	return s.withManagers(notes, entries), nil
+}
+
+func (s *Scan) withManagers(notes []note, entries managedEntries) []note {
 	if notes = sortNotes(notes); s.change.AllObjects {
 		for i := range notes {
 			notes[i].managers = entries.concerned(notes[i])
 		}
 	}
-	return notes, nil
+	return notes
 }
 
 // checkVisibility returns an error if the change may harm objects that no served version shows as they are stored.

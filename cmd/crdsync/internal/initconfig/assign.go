@@ -35,7 +35,7 @@ func (s *survey) assignCRDs() {
 				e.taken = append(e.taken, leftOut{crd, fmt.Sprintf("The source %s has it.", owner.source.Name)})
 			case reason != "":
 				e.doubted = append(e.doubted, leftOut{crd, reason})
-			case s.live[crd] != nil:
+			case s.live[crd] != nil && e.release.Kind != byCrdsync:
 				e.source.Adopt = append(e.source.Adopt, crd)
 			}
 		}

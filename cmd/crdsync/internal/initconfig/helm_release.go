@@ -1,58 +1,49 @@
 package initconfig
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
+
+	"github.com/crdsync/crdsync/internal/helmrecord"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/yaml"
-
-	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/yamldoc"
 )
 
-// A Secret holds 1 MiB, and manifests compress about twentyfold.
-const maxRelease config.Size = 64 << 20
-
-// helmRelease is what matters here of the JSON that Helm 3 and 4 keep in a Secret.
+// helmRelease is a record, with its CRDs in place of its manifest and its files.
 type helmRelease struct {
-	Name, Namespace, Manifest string
-	Config                    map[string]any
-	Chart                     struct {
-		Metadata struct {
-			Name, Version string
-			Dependencies  []struct{}
-		}
-		Files []struct {
-			Name string
-			Data []byte
-		}
-	}
+	*helmrecord.Record
 	// Helm stores no subchart, and so crds lacks the CRDs in a subchart's crds/.
 	crds map[string]content
 }
 
 // helmReleases leaves out those that Flux installed.
 func (s *survey) helmReleases(ctx context.Context) (releases []*helmRelease) {
-	secrets, err := s.reader.List(ctx, schema.GroupResource{Resource: "secrets"}, "", "owner=helm,status=deployed")
+	deployed, err := s.records.Deployed(ctx)
 	if err != nil {
 		s.gaps = append(s.gaps, fmt.Sprintf("Helm keeps its releases in Secrets: %v", err))
 	}
-	for _, secret := range secrets {
-		stored, err := decodeRelease(secret)
-		if err != nil {
-			s.gaps = append(s.gaps, fmt.Sprintf("the Secret %s/%s %v", secret.GetNamespace(), secret.GetName(), err))
-		} else if s.fluxReleases[stored.Namespace+"/"+stored.Name] == "" {
-			releases = append(releases, stored)
+	for _, revision := range deployed {
+		if s.fluxReleases[revision.Release.String()] != "" {
+			continue
 		}
+		record, err := s.records.Open(ctx, revision)
+		var crds map[string]helmrecord.CRD
+		if err == nil {
+			crds, err = record.CRDs()
+		}
+		if err != nil {
+			s.gaps = append(s.gaps, fmt.Sprintf("The Helm release %s: %v", revision.Release, err))
+			continue
+		}
+		release := &helmRelease{Record: record, crds: map[string]content{}}
+		for name, crd := range crds {
+			release.crds[name] = func() ([]byte, error) { return crd.JSON, nil }
+		}
+		record.Manifest, record.Chart.Files = "", nil // They are large, and every release is held at once.
+		releases = append(releases, release)
 	}
 	return releases
 }
@@ -77,39 +68,4 @@ func (s *survey) releasesOfFlux(ctx context.Context) map[string]string {
 		}
 	}
 	return releases
-}
-
-// decodeRelease never passes on a decoder's error, which could quote a value.
-func decodeRelease(secret unstructured.Unstructured) (*helmRelease, error) {
-	encoded, _, _ := unstructured.NestedString(secret.Object, "data", "release")
-	// The API encodes what Helm has encoded already.
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))))
-	release := helmRelease{crds: map[string]content{}}
-	if err != nil || json.NewDecoder(io.LimitReader(unzipped, int64(maxRelease))).Decode(&release) != nil {
-		return nil, fmt.Errorf("is not a Helm release of at most %s", maxRelease)
-	}
-	release.addCRDs([]byte(release.Manifest))
-	for _, file := range release.Chart.Files {
-		if strings.HasPrefix(file.Name, "crds/") {
-			release.addCRDs(file.Data)
-		}
-	}
-	release.Manifest, release.Chart.Files = "", nil // They are large, and every release is held at once.
-	return &release, nil
-}
-
-func (r *helmRelease) addCRDs(manifest []byte) {
-	const kind = "CustomResourceDefinition"
-	for document := range yamldoc.Split(manifest) {
-		if !bytes.Contains(document.Text, []byte(kind)) {
-			continue
-		}
-		var object struct {
-			Kind     string
-			Metadata struct{ Name string }
-		}
-		if data, err := yaml.YAMLToJSON(document.Text); err == nil && json.Unmarshal(data, &object) == nil && object.Kind == kind {
-			r.crds[object.Metadata.Name] = func() ([]byte, error) { return data, nil }
-		}
-	}
 }

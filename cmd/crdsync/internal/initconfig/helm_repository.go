@@ -1,50 +1,20 @@
 package initconfig
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/helmpath"
-	"sigs.k8s.io/yaml"
+	"github.com/crdsync/crdsync/internal/helmhome"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
 	"github.com/crdsync/crdsync/source"
 )
-
-// repository is one of helm repo add.
-type repository struct {
-	Name string `json:"name"`
-	URL  string `json:"url"`
-	// charts is nil if Helm has not listed them.
-	charts []string
-}
-
-// savedRepositories leaves out one whose URL may hold a credential, since the URL is printed.
-func savedRepositories() []repository {
-	var file struct {
-		Repositories []repository `json:"repositories"`
-	}
-	data, err := os.ReadFile(cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml")))
-	if err != nil || yaml.Unmarshal(data, &file) != nil {
-		return nil
-	}
-	cache := cmp.Or(os.Getenv("HELM_REPOSITORY_CACHE"), helmpath.CachePath("repository"))
-	for i, saved := range file.Repositories {
-		if list, err := os.ReadFile(filepath.Join(cache, helmpath.CacheChartsFile(saved.Name))); err == nil {
-			file.Repositories[i].charts = strings.Fields(string(list))
-		}
-	}
-	return slices.DeleteFunc(file.Repositories, func(r repository) bool { return strings.ContainsAny(r.URL, "@?") })
-}
 
 // findRepository looks for a chart that gives the release's own CRDs, since Helm
 // does not record where a chart came from, and a name says little. It returns that chart's CRDs.
@@ -53,15 +23,17 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release *helmRele
 	if len(release.crds) == 0 && len(chart.Dependencies) == 0 {
 		return nil
 	}
+	given, _ := release.Values()
 	// Other values than switches may be secret, and are never printed.
-	tries := slices.CompactFunc([]config.Values{nil, switches(release.Config, aboutCRDs), switches(release.Config, nil)},
+	tries := slices.CompactFunc([]config.Values{nil, switches(given, aboutCRDs), switches(given, nil)},
 		func(a, b config.Values) bool { return reflect.DeepEqual(a, b) })
-	for _, saved := range s.repositories {
-		if saved.charts != nil && !slices.Contains(saved.charts, chart.Name) {
+	for _, saved := range helmhome.Offering(chart.Name) {
+		// The URL is printed, and such a one may hold a credential.
+		if strings.ContainsAny(saved.URL, "@?") {
 			continue
 		}
 		src := e.source
-		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: chart.Name, Version: chart.Version}, release.Config
+		src.Helm, src.Values = &config.Helm{URL: saved.URL, Chart: chart.Name, Version: chart.Version}, given
 		installed, err := s.render(ctx, src)
 		if errors.Is(err, source.ErrNoCRDs) && len(release.crds) == 0 {
 			return nil
@@ -79,7 +51,7 @@ func (s *survey) findRepository(ctx context.Context, e *entry, release *helmRele
 		e.obstacle = "Its CRDs depend on values that may be secret. Add them, as helm get values prints them."
 		return installed.CRDs
 	}
-	e.source.Values = switches(release.Config, aboutCRDs)
+	e.source.Values = switches(given, aboutCRDs)
 	e.obstacle = "Helm does not record a chart's repository, and none of helm repo list has this chart with these CRDs. Fill in url."
 	if len(release.crds) == 0 {
 		e.obstacle = "Its subcharts may ship CRDs. Helm records neither them nor the chart's repository. Fill in url, and see what crdsync render finds."

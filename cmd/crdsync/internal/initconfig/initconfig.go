@@ -13,6 +13,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmrecord"
+	"github.com/crdsync/crdsync/internal/shipped"
+	"github.com/crdsync/crdsync/inventory"
+
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -40,16 +44,19 @@ type entry struct {
 	taken, doubted []leftOut
 	// obstacle, if set, says why the source is commented out.
 	obstacle string
+	// managed is set if the source exists already.
+	managed *inventory.Inventory
 }
 
 // survey is what a cluster runs.
 type survey struct {
-	cfg          *config.Config
-	loader       *source.Loader
-	reader       *kube.Reader
-	kubeVersion  string
-	live         map[string]metav1.Object
-	repositories []repository
+	cfg         *config.Config
+	loader      *source.Loader
+	reader      *kube.Reader
+	kubeVersion string
+	live        map[string]metav1.Object
+	records     *helmrecord.Store
+	inventories *inventory.Store
 	// fluxReleases holds the HelmRelease of each Helm release that Flux made, both as NAMESPACE/NAME.
 	fluxReleases map[string]string
 
@@ -76,6 +83,13 @@ func Write(ctx context.Context, out io.Writer, restConfig *rest.Config, loader *
 			return nil
 		})
 	}
+	inventories, _, err := s.inventories.List(ctx)
+	if err != nil {
+		s.gaps = append(s.gaps, err.Error())
+	}
+	for _, inv := range inventories {
+		examine(marks.Claim{Kind: byCrdsync, Name: inv.Owner.Source}, cfg.NewSource(), func(ctx context.Context, e *entry) { s.examineManaged(ctx, e, inv) })
+	}
 	flux, argo := cfg.NewSource(), cfg.NewSource()
 	flux.Name, flux.Follow = "flux", &config.Follow{HelmRelease: "*/*"}
 	argo.Name, argo.Follow = "argo", &config.Follow{Application: "*/*"}
@@ -96,9 +110,10 @@ func Write(ctx context.Context, out io.Writer, restConfig *rest.Config, loader *
 	if err := errors.Join(group.Wait(), context.Cause(ctx)); err != nil {
 		return err
 	}
+	s.mergeManaged()
 	s.assignNames()
 	s.assignCRDs()
-	_, err := io.WriteString(out, s.text())
+	_, err = io.WriteString(out, s.text())
 	return err
 }
 
@@ -122,8 +137,12 @@ func (s *survey) look(ctx context.Context, restConfig *rest.Config) error {
 	for _, crd := range crds.Items {
 		s.live[crd.Name] = &crd
 	}
-	s.fluxReleases, s.repositories = s.releasesOfFlux(ctx), savedRepositories()
-	return nil
+	s.fluxReleases = s.releasesOfFlux(ctx)
+	if s.records, err = helmrecord.NewStore(restConfig); err != nil {
+		return err
+	}
+	s.inventories, err = inventory.NewStore(restConfig, s.cfg.Namespace)
+	return err
 }
 
 func (s *survey) examineFollowed(ctx context.Context, e *entry) {
@@ -159,11 +178,7 @@ func (s *survey) contentOf(crd source.CRD) content {
 }
 
 func (s *survey) render(ctx context.Context, src config.Source) (*source.Bundle, error) {
-	revision, err := s.loader.Resolve(ctx, src)
-	if err != nil {
-		return nil, err
-	}
-	bundle, err := s.loader.Render(ctx, revision, s.kubeVersion)
+	_, bundle, err := shipped.Finder{Loader: s.loader, KubeVersion: s.kubeVersion}.Render(ctx, src)
 	if err == nil && len(bundle.Duplicates) > 0 {
 		err = fmt.Errorf("it ships %s twice with different content; exclude that CRD", bundle.Duplicates[0].Name)
 	}
@@ -187,6 +202,15 @@ func (s *survey) assignNames() {
 	listed := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool { return !e.isListed() })
 	taken := sets.New[string]()
 	for _, e := range listed {
+		if e.managed != nil {
+			e.source.Name = e.managed.Owner.Source
+			taken.Insert(e.source.Name)
+		}
+	}
+	for _, e := range listed {
+		if e.managed != nil {
+			continue
+		}
 		name := path.Base(e.release.Name)
 		if slices.ContainsFunc(listed, func(o *entry) bool { return path.Base(o.release.Name) == name && o.release.Name != e.release.Name }) {
 			name = e.release.Name

@@ -2,6 +2,8 @@ package initconfig
 
 import (
 	"cmp"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -52,15 +54,27 @@ func (e *entry) text() string {
 	fields := field("name", src.Name)
 	switch {
 	case src.Helm != nil:
-		fields += field("helm", map[string]string{"url": cmp.Or(src.Helm.URL, "REPOSITORY"), "chart": src.Helm.Chart, "version": src.Helm.Version})
-		if src.ReleaseName != src.Name {
-			fields += field("releaseName", src.ReleaseName)
-		}
-		fields += field("releaseNamespace", src.ReleaseNamespace)
-	case src.Follow.HelmRelease != "":
-		fields += field("follow", map[string]string{"helmRelease": src.Follow.HelmRelease})
+		fields += locator("helm", map[string]string{"url": cmp.Or(src.Helm.URL, "REPOSITORY"), "chart": src.Helm.Chart, "version": src.Helm.Version})
+	case src.OCI != nil:
+		fields += locator("oci", map[string]string{"url": src.OCI.URL, "version": src.OCI.Version, "digest": src.OCI.Digest, "path": src.OCI.Path})
+	case src.Git != nil:
+		fields += comment("The commit is the one that is installed. Put back the branch or the version that it came from.")
+		fields += locator("git", map[string]string{"url": src.Git.URL, "ref": src.Git.Ref, "path": src.Git.Path})
+	case src.HTTP != nil:
+		fields += locator("http", map[string]string{"url": src.HTTP.URL, "version": src.HTTP.Version, "path": src.HTTP.Path})
+	case src.Local != nil:
+		fields += locator("local", map[string]string{"path": filepath.Join(src.Local.Path, src.Local.Inner)})
 	default:
-		fields += field("follow", map[string]string{"application": src.Follow.Application})
+		fields += locator("follow", map[string]string{"helmRelease": src.Follow.HelmRelease, "application": src.Follow.Application})
+	}
+	if src.ReleaseName != "" && src.ReleaseName != src.Name {
+		fields += field("releaseName", src.ReleaseName)
+	}
+	if src.ReleaseName != "" {
+		fields += field("releaseNamespace", src.ReleaseNamespace)
+	}
+	if src.Hold {
+		fields += field("hold", true)
 	}
 	if len(src.Values) > 0 {
 		fields += field("values", src.Values)
@@ -90,6 +104,11 @@ func reasons(heading string, crds []leftOut) string {
 		lines = append(lines, left.crd+": "+left.reason)
 	}
 	return strings.TrimPrefix(list(heading, lines), "\n")
+}
+
+func locator(key string, keys map[string]string) string {
+	maps.DeleteFunc(keys, func(_, value string) bool { return value == "" })
+	return field(key, keys)
 }
 
 func field(key string, value any) string {

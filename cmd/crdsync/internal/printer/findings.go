@@ -37,8 +37,8 @@ func groupFindings(findings []report.Finding) (groups [][]report.Finding) {
 	alike := map[text][]report.Finding{}
 	for _, f := range findings {
 		key := text{f.Code, withoutName(f)}
-		// Whoever has lost data is not to put a command together first.
-		if f.Code == report.ValuesHidden {
+		// A command that mends things has to work as it is printed.
+		if f.Code == report.ValuesHidden || strings.Contains(f.Message, ": crdsync migrate ") {
 			key.message = f.Message
 		}
 		if alike[key] == nil {

@@ -75,9 +75,9 @@ func (p *Printer) paint(c color, text string) string {
 // paragraph writes indented text, wrapped at the terminal's width. A command at its end gets one line, to be copied.
 func (p *Printer) paragraph(indent int, text string) {
 	margin := strings.Repeat(" ", indent)
-	if at := strings.LastIndex(text, prose.CommandLead); at >= 0 && p.width > 0 && !strings.HasSuffix(text, ".") {
-		defer p.printf("%s  %s\n", margin, prose.Inert(text[at+len(": "):]))
-		text = text[:at+len(":")]
+	if before, command, found := prose.CutCommand(text); found && p.width > 0 {
+		defer p.printf("%s  %s\n", margin, prose.Inert(command))
+		text = before + ":"
 	}
 	line := ""
 	for _, word := range strings.Fields(text) {

@@ -3,6 +3,7 @@ package printer
 import (
 	"fmt"
 	"io"
+	"strings"
 	gosync "sync"
 	"time"
 
@@ -73,7 +74,7 @@ func (p *Progress) Clear() {
 }
 
 func describe(step sync.Progress) string {
-	text := step.Source + ": " + string(step.Stage)
+	text := strings.TrimPrefix(step.Source+": "+string(step.Stage), ": ")
 	switch {
 	case step.Stage == sync.Migrating, step.Stage == sync.Restoring:
 		text += fmt.Sprintf(" %s, %s so far", step.CRD, prose.Count(step.Done, "object"))

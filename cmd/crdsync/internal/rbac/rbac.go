@@ -125,6 +125,15 @@ func isCustom(resource schema.GroupResource) bool {
 		len(validation.IsDNS1123Subdomain(resource.Group)) == 0 && len(validation.IsDNS1035Label(resource.Resource)) == 0
 }
 
+// KeepReads takes away all that neither plan nor audit needs.
+func (r *Rights) KeepReads() {
+	for on, verbs := range r.verbs {
+		if r.verbs[on] = verbs.Intersection(sets.New("get", "list")); r.verbs[on].Len() == 0 || on.GroupResource == coordinationv1.Resource("leases") {
+			delete(r.verbs, on)
+		}
+	}
+}
+
 // Manifest returns a ClusterRole, a Role for each namespace that needs one, and
 // their bindings to a ServiceAccount, all under one name.
 func (r *Rights) Manifest(name string, account types.NamespacedName) ([]byte, error) {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 
@@ -43,7 +45,7 @@ func (r Renderer) Advise(t *tree.Tree, name string, release Release) string {
 	for _, guess := range guesses[:min(len(guesses), maxGuesses)] {
 		now, _ := values.PathValue(guess) // A switch that is not set is off.
 		flipped, trial := now != true, release
-		trial.Values = MergeValues(release.Values, nest(guess, flipped))
+		trial.Values = helmvalues.Merge(release.Values, nest(guess, flipped))
 		output, err := r.Render(t, name, trial)
 		if err == nil && slices.ContainsFunc(output.Files, func(f File) bool { return crd.InText(f.Text) }) {
 			return fmt.Sprintf("set the value %s=%t for this source (values, --set)", guess, flipped)

@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
@@ -32,11 +33,19 @@ type Renderer struct {
 type Release struct {
 	Name, Namespace string
 	KubeVersion     string
-	// APIVersions are added to the built-in ones.
-	APIVersions []string
-	Values      map[string]any
+	Command
+	Values map[string]any
 	// SecretValues says that some of Values came from a Secret.
 	SecretValues bool
+}
+
+// Command is what sets a real install or upgrade apart from `helm template`.
+type Command struct {
+	IsUpgrade bool
+	// APIVersions are added to the built-in ones.
+	APIVersions []string
+	// Defaults, if not nil, take the place of the chart's own values.
+	Defaults map[string]any
 }
 
 // Output is what `helm template --include-crds` would print.
@@ -133,6 +142,9 @@ func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared
 	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, caps.KubeVersion.Version) {
 		return nil, fmt.Errorf("the chart %s requires Kubernetes %s, not %s; use another version of it", c.Name(), wanted, caps.KubeVersion.Version)
 	}
+	if release.Defaults != nil {
+		c.Values = runtime.DeepCopyJSON(release.Defaults)
+	}
 	p := &prepared{chart: c, origins: l.origins, release: release, capabilities: caps}
 	if err := chartutil.ProcessDependenciesWithMerge(c, release.Values); err != nil {
 		return nil, fmt.Errorf("the values of %s: %w", c.Name(), p.conceal(err))
@@ -144,6 +156,9 @@ func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared
 func (p *prepared) execute() (map[string]string, error) {
 	const skipSchema = true // The validator follows file: and http: references.
 	options := chartutil.ReleaseOptions{Name: p.release.Name, Namespace: p.release.Namespace, Revision: 1, IsInstall: true}
+	if p.release.IsUpgrade {
+		options.Revision, options.IsInstall, options.IsUpgrade = 2, false, true
+	}
 	values, err := chartutil.ToRenderValuesWithSchemaValidation(p.chart, p.release.Values, options, p.capabilities, skipSchema)
 	if err != nil {
 		return nil, err

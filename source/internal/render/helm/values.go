@@ -10,26 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/yamldoc"
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
-
-// ParseValues reads a values file. Its errors never quote a value.
-func ParseValues(data []byte) (map[string]any, error) {
-	documents, err := yamldoc.Settings(data)
-	if err != nil {
-		return nil, err
-	}
-	values := map[string]any{}
-	for _, document := range documents {
-		fields, err := yamldoc.Values(document)
-		if err != nil {
-			return nil, err
-		}
-		values = MergeValues(values, fields)
-	}
-	return values, nil
-}
 
 // ReadValuesFile reads a values file that is in a source.
 func ReadValuesFile(t *tree.Tree, name string) (map[string]any, error) {
@@ -37,25 +21,11 @@ func ReadValuesFile(t *tree.Tree, name string) (map[string]any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("values file: %w", err)
 	}
-	values, err := ParseValues(data)
+	values, err := helmvalues.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.Show(name), err)
 	}
 	return values, nil
-}
-
-// MergeValues returns top laid over base, as Helm merges two values files.
-func MergeValues(base, top map[string]any) map[string]any {
-	merged := map[string]any{}
-	maps.Copy(merged, base)
-	for key, value := range top {
-		below, belowIsMap := merged[key].(map[string]any)
-		if above, ok := value.(map[string]any); ok && belowIsMap {
-			value = MergeValues(below, above)
-		}
-		merged[key] = value
-	}
-	return merged
 }
 
 // Shorter text is no credential, and hiding it would garble the message.

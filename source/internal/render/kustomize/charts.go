@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
+
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/crdsync/crdsync/internal/yamldoc"
@@ -35,7 +37,7 @@ func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, e
 		Name:        cmp.Or(entry.ReleaseName, "release-name"),
 		Namespace:   cmp.Or(entry.Namespace, k.Namespace, "default"),
 		KubeVersion: cmp.Or(entry.KubeVersion, f.KubeVersion),
-		APIVersions: entry.ApiVersions,
+		Command:     helm.Command{APIVersions: entry.ApiVersions},
 		Values:      values,
 	})
 	if err != nil {
@@ -106,9 +108,9 @@ func chartValues(t *tree.Tree, dir string, entry types.HelmChart, holder *tree.T
 	}
 	switch entry.ValuesMerge {
 	case "", "override":
-		values = helm.MergeValues(values, entry.ValuesInline)
+		values = helmvalues.Merge(values, entry.ValuesInline)
 	case "merge":
-		values = helm.MergeValues(entry.ValuesInline, values)
+		values = helmvalues.Merge(entry.ValuesInline, values)
 	case "replace":
 		if len(entry.ValuesInline) > 0 {
 			values = entry.ValuesInline
@@ -121,7 +123,7 @@ func chartValues(t *tree.Tree, dir string, entry types.HelmChart, holder *tree.T
 		if err != nil {
 			return nil, err
 		}
-		values = helm.MergeValues(values, more)
+		values = helmvalues.Merge(values, more)
 	}
 	return values, nil
 }

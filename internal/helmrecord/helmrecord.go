@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,16 +44,22 @@ type Record struct {
 	// Chart lacks its subcharts.
 	Chart struct {
 		Metadata struct {
-			Version      string
-			Dependencies []struct{}
+			Name, Version string
+			Dependencies  []struct{}
 		}
-		Files []file
+		Files  []file
+		Values json.RawMessage
 	}
+	// Config has the values that the user gave.
+	Config      json.RawMessage
 	Manifest    string
 	ApplyMethod string `json:"apply_method"`
 }
 
-type file struct{ Name string }
+type file struct {
+	Name string
+	Data []byte
+}
 
 // Decode reads the key "release" of a ConfigMap or, once its own encoding is undone, of a Secret.
 func Decode(stored io.Reader) (*Record, error) {
@@ -80,6 +87,45 @@ func (r *Record) HasCRDs() bool {
 		slices.ContainsFunc(r.Chart.Files, func(f file) bool { return strings.HasPrefix(f.Name, "crds/") })
 }
 
+// CRD is one that a revision shipped.
+type CRD struct {
+	JSON []byte
+	// Templated is false for one in a crds/ folder.
+	Templated bool
+}
+
+// CRDs returns them by name, without those in the crds/ of a subchart. Helm stores a file of
+// crds/ that does not parse along with the rest, so the error is only about the manifest.
+func (r *Record) CRDs() (map[string]CRD, error) {
+	crds := map[string]CRD{}
+	for _, f := range r.Chart.Files {
+		if !strings.HasPrefix(f.Name, "crds/") || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(f.Name))) {
+			continue
+		}
+		for object := range objectsWith(CRDKind, f.Data) {
+			if object.IsCRD() {
+				crds[object.Metadata.Name] = CRD{JSON: object.JSON}
+			}
+		}
+	}
+	for object, err := range r.Objects(CRDKind) {
+		if err != nil {
+			return nil, err
+		}
+		if object.IsCRD() {
+			crds[object.Metadata.Name] = CRD{JSON: object.JSON, Templated: true}
+		}
+	}
+	return crds, nil
+}
+
+// Values returns those that the user gave, and the chart's own.
+func (r *Record) Values() (given, defaults map[string]any) {
+	// Each is missing if it is empty, and otherwise a mapping.
+	_, _ = json.Unmarshal(r.Config, &given), json.Unmarshal(r.Chart.Values, &defaults)
+	return given, defaults
+}
+
 // Object is one object of a manifest.
 type Object struct {
 	metav1.TypeMeta
@@ -94,8 +140,12 @@ func (o Object) IsCRD() bool {
 
 // Objects yields the objects in those of the manifest's documents that have a word in them. An error ends them.
 func (r *Record) Objects(word string) iter.Seq2[Object, error] {
+	return objectsWith(word, []byte(r.Manifest))
+}
+
+func objectsWith(word string, manifest []byte) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
-		for part := range yamldoc.Split([]byte(r.Manifest)) {
+		for part := range yamldoc.Split(manifest) {
 			if !bytes.Contains(part.Text, []byte(word)) {
 				continue
 			}
