@@ -27,12 +27,17 @@ func store(bn *bench, crd fixture.CRD, count int) {
 	bn.Store(crd, "v1", count, fmt.Sprintf(`{"size":%q,"colour":"red","parts":[%s{"name":"last"}]}`, strings.Repeat("x", 150), parts))
 }
 
-func pagedList(bn *bench, resource schema.GroupVersionResource, want int) cost {
-	bn.awaitIdleServer()
-	started, listed := time.Now(), 0
+func countByPages(bn *bench, resource schema.GroupVersionResource) (listed int) {
 	bn.Must(pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return bn.Dynamic.Resource(resource).List(ctx, options)
 	}).EachListItem(bn.Context(), metav1.ListOptions{}, func(runtime.Object) error { listed++; return nil }))
+	return listed
+}
+
+func pagedList(bn *bench, resource schema.GroupVersionResource, want int) cost {
+	bn.awaitIdleServer()
+	started := time.Now()
+	listed := countByPages(bn, resource)
 	if listed != want {
 		bn.Fatalf("listed %d objects of %d", listed, want)
 	}

@@ -175,7 +175,7 @@ func TestANewDefaultUnderATransitionRule(t *testing.T) {
 			widget := e.Widget().With(immutable("v1"))
 			syncCRDs(e, widget)
 			e.Create("user", widget.Object("v1", "one", "{size: a}"))
-			args := []string{"sync", ship(e, widget.With(tc.next...)), "--migrate", "--allow", "VersionInUse"}
+			args := []string{"sync", ship(e, widget.With(tc.next...)), fmt.Sprint("--migrate=", !tc.harm), "--allow", "VersionInUse"}
 			if tc.harm {
 				finding(e, wantBlocked(e, args...), report.InvalidObjects, "spec (CEL rule): is immutable")
 				args = append(args, "--allow", "InvalidObjects")

@@ -113,7 +113,8 @@ func TestInitAdoptsOnlyWhatIsTheReleases(t *testing.T) {
 		n.Kind("Foreign").Name()+": It is marked for the Helm release "+n.Namespace+"/another")
 
 	wantEqual(t, "the CRDs that a sync writes", syncedCRDs(n.Env), names("Absent", "Claimed", "Fresh", "Labelled", "Same"))
-	want["shop"] = names("Absent", "Claimed", "Labelled", "Same")
+	// The source that follows no release now comes from its inventory, and has nothing left to adopt.
+	want["shop"], want["plain"] = names("Absent", "Claimed", "Labelled", "Same"), nil
 	_, adopted = runInit(n.Env)
 	wantEqual(t, "what a second init adopts", adopted, want)
 }

@@ -25,7 +25,7 @@ func main() {
 }
 
 func apply(ctx context.Context, file string) error {
-	restConfig, err := kube.Connect("", "", "baseline")
+	restConfig, err := kube.Choice{Kubeconfig: ""}.Connect("baseline")
 	if err != nil {
 		return err
 	}
