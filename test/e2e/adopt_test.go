@@ -26,6 +26,7 @@ func TestAdoptionIsTheUsersDecision(t *testing.T) {
 }
 
 func TestAdoptionRemovesWhatTheNewCRDOmits(t *testing.T) {
+	t.Parallel()
 	for name, install := range map[string]func(*harness.Env, string, string) *unstructured.Unstructured{
 		"an installer that creates": (*harness.Env).Create,
 		"an installer that applies": (*harness.Env).Apply,
@@ -79,6 +80,7 @@ func TestAdoptionOfACRDWithoutManagedFields(t *testing.T) {
 }
 
 func TestConversionSetByOthersStays(t *testing.T) {
+	t.Parallel()
 	const url = "https://127.0.0.1:1/convert"
 	ca := newCA(t)
 	inject := fmt.Sprintf("spec: {conversion: {webhook: {clientConfig: {caBundle: %s}}}}", base64.StdEncoding.EncodeToString(ca))
@@ -129,6 +131,7 @@ func TestInjectedCAIsNoDriftAndGoesWithTheWebhook(t *testing.T) {
 }
 
 func TestKeepMarksAlsoStopOurPruning(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		live, rendered map[string]string
 		want           string
@@ -153,6 +156,7 @@ func TestKeepMarksAlsoStopOurPruning(t *testing.T) {
 }
 
 func TestExternallyManaged(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ patch, want string }{
 		"an add-on manager": {"metadata: {labels: {addonmanager.kubernetes.io/mode: Reconcile}}", "add-on manager"},
 		"GKE":               {"metadata: {annotations: {components.gke.io/layer: addon}}", "add-on manager"},

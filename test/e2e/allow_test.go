@@ -83,6 +83,7 @@ func TestSeveralSuggestionsComeAsOneList(t *testing.T) {
 }
 
 func TestAReleaseThatServesBothVersionsIsNamed(t *testing.T) {
+	t.Parallel()
 	type publisher func(e *harness.Env) (publish func(version string, crd fixture.CRD), locator []string)
 	for name, open := range map[string]publisher{
 		"in a chart repository": func(e *harness.Env) (func(string, fixture.CRD), []string) {

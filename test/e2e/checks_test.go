@@ -55,6 +55,7 @@ func TestDuplicateFiles(t *testing.T) {
 }
 
 func TestNameConflict(t *testing.T) {
+	t.Parallel()
 	named := func(crd fixture.CRD, shortNames ...string) fixture.CRD {
 		crd.ShortNames = shortNames
 		return crd
@@ -124,6 +125,7 @@ func TestDowngradeByGatewayBundleVersion(t *testing.T) {
 }
 
 func TestRejected(t *testing.T) {
+	t.Parallel()
 	t.Run("a change of scope", func(t *testing.T) {
 		e := harness.New(t)
 		widget := e.Widget()

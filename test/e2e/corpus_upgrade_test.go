@@ -108,6 +108,7 @@ func TestAnotherVendorsCRDsAreNotOverwritten(t *testing.T) {
 }
 
 func TestGatewayAPIMigrates(t *testing.T) {
+	t.Parallel()
 	const group = "gateway.networking.k8s.io"
 	for project, tc := range map[string]struct{ kind, spec, readAs string }{
 		"gateway-api-standard":     {"ReferenceGrant", `{from: [{group: "", kind: Pod, namespace: a}], to: [{group: "", kind: Service}]}`, "v1beta1"},

@@ -223,6 +223,7 @@ func TestOneMoreSyncFinishesAfterAnyFault(t *testing.T) {
 }
 
 func TestTwoSyncsAtOnce(t *testing.T) {
+	t.Parallel()
 	for name, fields := range map[string][2]string{"of one revision": {"a", "a"}, "of two revisions": {"a", "b"}} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)

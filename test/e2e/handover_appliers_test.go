@@ -76,6 +76,7 @@ func takeLastStep(e *harness.Env, message string) {
 }
 
 func TestNeighbourWritesOnAnAdoptedCRD(t *testing.T) {
+	t.Parallel()
 	const flux, argo = "The Flux Kustomization flux-system/infra", "Argo CD has applied"
 	for name, tc := range map[string]struct {
 		install func(*harness.Env)
@@ -120,6 +121,7 @@ func TestNeighbourWritesOnAnAdoptedCRD(t *testing.T) {
 }
 
 func TestNeighbourWritesComesBackWhenArgoCDDoes(t *testing.T) {
+	t.Parallel()
 	for name, sync := range map[string]func(*harness.Env){"server-side": applyAsArgoCD, "client-side": applyClientSideAsArgoCD} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
@@ -162,6 +164,7 @@ func TestNeighbourWritesNeedsAnAdoptedCRD(t *testing.T) {
 }
 
 func TestTheFollowedApplicationsRenderDecidesNeighbourWrites(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		helm, settings string
 		want           int

@@ -23,6 +23,7 @@ func (h handover) follow(chart []byte, version, values, settings string) []repor
 }
 
 func TestObeyingNeighbourWritesDeletesNothing(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		settings string
 		misses   bool

@@ -71,6 +71,7 @@ func TestTheGuidesScript(t *testing.T) {
 }
 
 func TestTheGuidesScriptLeavesTheClaimWhileTheReleaseHoldsACRD(t *testing.T) {
+	t.Parallel()
 	for name, form := range map[string]struct {
 		template  string
 		stillHeld bool

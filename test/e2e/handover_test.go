@@ -150,6 +150,7 @@ func TestHelmDeletesACRDThatIsNotKept(t *testing.T) {
 }
 
 func TestHandoverFirstProtectsWhatTheSourceMisses(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range map[string]func(handover) []string{
 		"its values do not render a CRD": func(handover) []string { return nil },
 		"it excludes one":                func(h handover) []string { return append(h.ownValues(), "--exclude", "gadgets.*") },
@@ -189,6 +190,7 @@ func TestHandoverWithTheReleasesValuesGoesThrough(t *testing.T) {
 }
 
 func TestShippingACRDDoesNotAlwaysKeepIt(t *testing.T) {
+	t.Parallel()
 	t.Run("when it is not adopted", func(t *testing.T) {
 		e := harness.New(t)
 		h := installShop(e)
@@ -222,6 +224,7 @@ func TestALongListOfUnkeptCRDsIsGivenOnce(t *testing.T) {
 }
 
 func TestFluxIsHandedOverWithItsOptionalCRD(t *testing.T) {
+	t.Parallel()
 	const generators = "artifactgenerators.source.extensions.fluxcd.io"
 	for name, withOwnValues := range map[string]bool{"by default values": false, "by the release's values": true} {
 		t.Run(name, func(t *testing.T) {

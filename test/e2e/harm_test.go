@@ -40,6 +40,7 @@ func wantObjects(e *harness.Env, found report.Finding, names ...string) {
 }
 
 func TestANarrowerVersion(t *testing.T) {
+	t.Parallel()
 	v1 := fixture.Version{Name: "v1", Spec: fixture.Fields("size", "colour")}
 	install := func(e *harness.Env, versions ...fixture.Version) fixture.CRD {
 		syncCRDs(e, e.Widget().With(versions...))
@@ -75,6 +76,7 @@ func TestANarrowerVersion(t *testing.T) {
 }
 
 func TestASharedValueThatBecomesAtomic(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ schema, granular, atomic, first, second, both string }{
 		"a map":    {"type: object, additionalProperties: {type: string}", "", ", x-kubernetes-map-type: atomic", "{a: x}", "{b: s3cr3t}", "{a: x, b: z}"},
 		"a struct": {"type: object, properties: {a: {type: string}, b: {type: string}}", "", ", x-kubernetes-map-type: atomic", "{a: x}", "{b: s3cr3t}", "{a: x, b: z}"},
@@ -125,6 +127,7 @@ func TestOneManagerCanTakeASharedValueBeforeItBecomesAtomic(t *testing.T) {
 }
 
 func TestAnObjectThatIsOlderThanADefault(t *testing.T) {
+	t.Parallel()
 	const retain = "policy: {type: string, default: Retain}"
 	for name, tc := range map[string]struct {
 		next  string
@@ -157,6 +160,7 @@ func TestAnObjectThatIsOlderThanADefault(t *testing.T) {
 }
 
 func TestANewDefaultUnderATransitionRule(t *testing.T) {
+	t.Parallel()
 	immutable := func(name string, fields ...string) fixture.Version {
 		spec := fixture.Fields(append(fields, "size: {type: string, maxLength: 9}")...)
 		return fixture.Version{Name: name, Storage: name == "v2", Spec: strings.TrimSuffix(spec, "}") + ", x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]}"}
@@ -266,6 +270,7 @@ func TestAFailedLookForValuesThatComeBackIsNamed(t *testing.T) {
 }
 
 func TestAValueThatComesBackWithItsField(t *testing.T) {
+	t.Parallel()
 	for kind, phrase := range map[string]string{"integer": "must be of type integer", "string": "still wanted"} {
 		t.Run(kind, func(t *testing.T) {
 			e := harness.New(t)

@@ -65,6 +65,7 @@ func TestTheDaemonStaysLoudAboutHarmThatOthersDo(t *testing.T) {
 }
 
 func TestValuesThatAnotherWriterHidesAreNamed(t *testing.T) {
+	t.Parallel()
 	for name, beforehand := range map[string]func(e *harness.Env){
 		"while the source is Ready": func(*harness.Env) {},
 		"while the loss is allowed, and something else blocks": func(e *harness.Env) {
@@ -87,6 +88,7 @@ func TestValuesThatAnotherWriterHidesAreNamed(t *testing.T) {
 }
 
 func TestWhatIsNoIncident(t *testing.T) {
+	t.Parallel()
 	widget := func(e *harness.Env) fixture.CRD { return e.Widget().WithFields("size", "colour") }
 	for name, resolve := range map[string]func(*harness.Env){
 		"a loss that is then allowed": func(e *harness.Env) { e.Source(done, "sync", "crds.yaml", "--allow", "DataLoss:*") },

@@ -17,6 +17,7 @@ import (
 const secret = "s3cr3t"
 
 func TestLiveCheck(t *testing.T) {
+	t.Parallel()
 	const (
 		stringMap = "{type: object, additionalProperties: {type: string}}"
 		freeForm  = "{type: object, x-kubernetes-preserve-unknown-fields: true}"
@@ -86,6 +87,7 @@ func TestLiveCheck(t *testing.T) {
 }
 
 func TestConstraintsOutsideTheSpecsSchema(t *testing.T) {
+	t.Parallel()
 	spec := fixture.Fields("replicas: {type: integer}")
 	for path, next := range map[string]fixture.Version{
 		"spec.replicas": {Name: "v1", Spec: spec, Scale: ".spec.replicas"},
@@ -148,6 +150,7 @@ func TestAlreadyInvalidObjectStillCountsForDataLoss(t *testing.T) {
 }
 
 func TestBreakingChangeInformsOnly(t *testing.T) {
+	t.Parallel()
 	v := func(spec, status string) []fixture.Version {
 		return []fixture.Version{{Name: "v1", Spec: spec, Status: status}}
 	}

@@ -36,6 +36,7 @@ func TestAVersionMayPinItsOwnAPIVersion(t *testing.T) {
 }
 
 func TestAStoredVersionThatIsNotServedCountsForItsOwnChange(t *testing.T) {
+	t.Parallel()
 	unserved := func(fields ...string) fixture.Version {
 		return fixture.Version{Name: "v1", Spec: fixture.Fields(fields...), Unserved: true}
 	}

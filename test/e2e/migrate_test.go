@@ -97,6 +97,7 @@ func TestMigrationMergesManagedFieldsOfAVersionNeverStored(t *testing.T) {
 }
 
 func TestMigrationKeepsWhatOnlyTheNextSchemaHolds(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ wide, narrow, spec string }{
 		"a field":          {fixture.Fields("size", "colour"), fixture.Fields("size"), "{colour: red}"},
 		"free-form fields": {"{type: object, x-kubernetes-preserve-unknown-fields: true}", fixture.Fields("size"), "{colour: red}"},
@@ -225,6 +226,7 @@ func TestMigrationCopesWithObjectsThatChangeOrVanish(t *testing.T) {
 }
 
 func TestDroppingAConversionWebhookConvertsFirst(t *testing.T) {
+	t.Parallel()
 	v1, v2 := fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Spec: fixture.Fields("length"), Storage: true}
 	unserved := fixture.Version{Name: "v1", Unserved: true}
 	wider := fixture.Version{Name: "v2", Spec: fixture.Fields("length", "added"), Storage: true}
@@ -295,6 +297,7 @@ func TestMigrationDoesNotSkipAnObjectWithoutANamespace(t *testing.T) {
 }
 
 func TestObjectsAreCheckedAgainAfterAMigration(t *testing.T) {
+	t.Parallel()
 	wide := fixture.Fields("size", "colour")
 	for name, migratingKind := range map[string]string{"of another CRD": "Gadget", "of the same CRD": "Widget"} {
 		t.Run(name, func(t *testing.T) {

@@ -136,6 +136,7 @@ func TestAFailingMigrationBacksOffAndGoesOnWhereItWas(t *testing.T) {
 }
 
 func TestMigrationNeverPatchesThroughANarrowerVersion(t *testing.T) {
+	t.Parallel()
 	const template = "template: {type: object, x-kubernetes-embedded-resource: true, properties: {metadata: " +
 		"{type: object, properties: {labels: {type: object, additionalProperties: {type: string}, default: {}}}}}}"
 	const spec = "{colour: red, template: {apiVersion: v1, kind: Pod, metadata: {name: a}}}"
@@ -168,6 +169,7 @@ func TestMigrationNeverPatchesThroughANarrowerVersion(t *testing.T) {
 }
 
 func TestMigrationCarriesOwnershipAcrossARename(t *testing.T) {
+	t.Parallel()
 	item := func(field string) string {
 		return "{type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], items: {type: object, required: [name], properties: {name: {type: string}, " + field + ": {type: integer}}}}"
 	}

@@ -40,6 +40,7 @@ func withoutTimes(r report.Report) report.Report {
 }
 
 func TestSyncAndTheDaemonEndTheSame(t *testing.T) {
+	t.Parallel()
 	ready := []report.State{report.Ready}
 	for name, c := range map[string]struct {
 		prepare func(*harness.Env)

@@ -26,6 +26,7 @@ sources: [{name: a, local: {path: a.yaml}}, {name: b, wave: %d, local: {path: b.
 }
 
 func TestCRDMovesBetweenSourcesEitherWay(t *testing.T) {
+	t.Parallel()
 	for wave := range 2 {
 		t.Run(fmt.Sprint("b in wave ", wave), func(t *testing.T) {
 			e := harness.New(t)

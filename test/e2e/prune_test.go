@@ -60,6 +60,7 @@ func TestPruneDeletesACRDThatPassesEveryGuard(t *testing.T) {
 }
 
 func TestEachGuardAloneHoldsACRDBack(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		arrange func(e *harness.Env, leaves fixture.CRD)
 		flags   []string
@@ -159,6 +160,7 @@ func TestPruneLimitCountsOneRevisionBeforeOtherGuards(t *testing.T) {
 }
 
 func TestLostInventoryIsRebuiltAndDeletesNothing(t *testing.T) {
+	t.Parallel()
 	for name, damage := range map[string]func(*harness.Env){
 		"deleted": func(e *harness.Env) {
 			e.Must(e.Core.CoreV1().ConfigMaps(e.Namespace).Delete(e.Context(), "crdsync-crds", metav1.DeleteOptions{}))

@@ -66,6 +66,7 @@ func TestRecoveryOfValuesThatASyncDropped(t *testing.T) {
 }
 
 func TestRecoveryOfValuesThatAnotherToolHid(t *testing.T) {
+	t.Parallel()
 	nested := func(fields ...string) []string {
 		inner := fixture.Fields(append(fields, "name")...)
 		return append(fields, "size", "parts: {type: array, items: "+inner+"}", "byKey: {type: object, additionalProperties: "+inner+"}")

@@ -22,6 +22,7 @@ func twoVersions(e *harness.Env) (fixture.CRD, []string) {
 }
 
 func TestAnAdmissionRuleThatNamesOnlyTheRemovedVersion(t *testing.T) {
+	t.Parallel()
 	for name, manifest := range map[string]string{
 		"ValidatingWebhookConfiguration": `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: GROUP}, webhooks: [{
       name: deny.GROUP, sideEffects: None, admissionReviewVersions: [v1], clientConfig: CLIENT, rules: [RULE]}]}`,
@@ -75,6 +76,7 @@ func TestAnAdmissionRuleThatNamesOnlyTheRemovedVersion(t *testing.T) {
 }
 
 func TestAHelmReleaseWhoseManifestHasTheRemovedVersion(t *testing.T) {
+	t.Parallel()
 	install := func(t *testing.T) (e *harness.Env, args []string, upgrade func(version string) error) {
 		e = harness.New(t)
 		widget, args := twoVersions(e)

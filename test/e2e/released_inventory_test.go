@@ -75,6 +75,7 @@ var waysToOpen = map[string]func(*harness.Env){
 }
 
 func TestAnInventoryOfTheLastReleaseOpensWithNoWriteToACRD(t *testing.T) {
+	t.Parallel()
 	for name, open := range waysToOpen {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
@@ -88,6 +89,7 @@ func TestAnInventoryOfTheLastReleaseOpensWithNoWriteToACRD(t *testing.T) {
 }
 
 func TestTheLastReleaseReadsOurInventory(t *testing.T) {
+	t.Parallel()
 	for name, open := range waysToOpen {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)

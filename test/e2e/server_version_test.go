@@ -14,6 +14,7 @@ import (
 // These tests hold on every release of Kubernetes, since each asks its server what is valid.
 
 func TestTheServerDecidesWhichFormatsCount(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ before, format, value string }{
 		"int32 beside a greater maximum": {"type: integer, maximum: 4294967295", "int32", "80"},
 		"int32 and a greater value":      {"type: integer", "int32", "4294967295"},
@@ -38,6 +39,7 @@ func TestTheServerDecidesWhichFormatsCount(t *testing.T) {
 }
 
 func TestWhatTheServerDoesNotKnowIsRejectedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
 	rule := func(rule string) fixture.Version {
 		return fixture.Version{Name: "v1", Spec: fixture.Fields("size: {type: string, maxLength: 40, x-kubernetes-validations: [{rule: '" + rule + "'}]}")}
 	}
@@ -68,6 +70,7 @@ func TestWhatTheServerDoesNotKnowIsRejectedBeforeAnyWrite(t *testing.T) {
 }
 
 func TestAMissingRightStopsARevisionBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
 	const crds = "{apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: "
 	rules := map[string]string{
 		"to create a CRD":        crds + "[create]}",

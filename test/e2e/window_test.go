@@ -68,6 +68,7 @@ func before(e *harness.Env, at moment, happen func()) {
 }
 
 func TestAValueThatArrivesDuringTheCheckBlocksTheWholeRevision(t *testing.T) {
+	t.Parallel()
 	for _, takenBack := range []bool{false, true} {
 		t.Run(fmt.Sprint("taken back: ", takenBack), func(t *testing.T) {
 			e := harness.New(t)
@@ -168,6 +169,7 @@ func TestAClientThatStartsToWriteThroughAWebhookThatGoes(t *testing.T) {
 }
 
 func TestAClientThatStartsToApplyThroughARemovedVersion(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		at   moment
 		exit int
@@ -192,6 +194,7 @@ func TestAClientThatStartsToApplyThroughARemovedVersion(t *testing.T) {
 }
 
 func TestAWriteThroughTheBridgeIsKept(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ old, next, spec string }{
 		"a field":           {fixture.Fields("size", "colour"), fixture.Fields("size"), "{colour: red}"},
 		"in a list":         {fixture.Fields("parts: {type: array, items: " + fixture.Fields("a", "b") + "}"), fixture.Fields("parts: {type: array, items: " + fixture.Fields("a") + "}"), "{parts: [{b: x}]}"},
