@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/crdsync/crdsync/config"
-
 	"github.com/crdsync/crdsync/test/manifest"
 )
 

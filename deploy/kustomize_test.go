@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/crdsync/crdsync/config"
-
 	"github.com/crdsync/crdsync/test/manifest"
 )
 

@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"

@@ -10,12 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/internal/marks"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/follow"

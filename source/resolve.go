@@ -62,7 +62,12 @@ func (l *Loader) resolveSource(ctx context.Context, src config.Source) (*Revisio
 	if err != nil {
 		return nil, err
 	}
-	return l.resolve(ctx, t)
+	rev, err := l.resolve(ctx, t)
+	// Helm is given each version of a chart in whatever folder it was unpacked to, and an older one has to be known as that.
+	if err == nil && src.HelmCommand != nil && src.Local != nil {
+		rev.Locator = "chart:" + ChartName(src.Local.Path)
+	}
+	return rev, err
 }
 
 func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {

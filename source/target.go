@@ -10,9 +10,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/source/internal/credentials"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/follow"

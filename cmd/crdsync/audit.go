@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,10 +64,15 @@ Exits 0 whenever it could list the CRDs, or 3 for a finding that --fail-on names
 		default:
 			printer.New(cmd.OutOrStdout()).Audit(result)
 		}
-		if err == nil && hasAny(result, failOn) {
+		switch {
+		case err != nil:
+			return err
+		case hasAny(result, failOn):
 			return exitBlocked
+		case result.ReleasesUnlisted && slices.Contains(failOn, report.Outdated):
+			return errors.New("--fail-on Outdated cannot pass, since the Helm releases could not be listed; use a kubeconfig that may list Secrets")
 		}
-		return err
+		return nil
 	}
 	return cmd
 }

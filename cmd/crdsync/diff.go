@@ -75,7 +75,10 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 			if len(args) == 2 && side.locator.repo != "" && exists(location) {
 				side.locator.repo = "" // A published chart against a local one.
 			}
-			cfg, err := side.config(g, location)
+			if strings.HasPrefix(location, releaseScheme) {
+				side.locator = own // The shared flags are the other side's.
+			}
+			cfg, err := side.configOf(cmd, g, location)
 			if err != nil {
 				return nil, err
 			}

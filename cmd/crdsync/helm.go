@@ -69,10 +69,7 @@ Exits as Helm does, or 1 on a failure before that, or 3 when a finding blocks th
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 || args[0] != "upgrade" && args[0] != "install" {
-			return errors.New("expected upgrade or install; run any other command with helm itself")
-		}
-		if _, err := helmcli.FindProgram(); err != nil {
-			return err
+			return errors.New("expected upgrade or install; Helm's other commands need no crdsync, and \"crdsync --help\" lists crdsync's own")
 		}
 		if at := slices.IndexFunc(args, isOwnFlag); at >= 0 {
 			return errors.New(args[at] + " is crdsync's flag, and goes before " + args[0])
@@ -132,9 +129,15 @@ func syncForHelm(cmd *cobra.Command, g *globalFlags, flags *sourceFlags, helm *h
 	if result.Error != "" {
 		return errors.New(result.Error)
 	}
+	findings := &result.Sources[0].Findings
+	*findings = slices.DeleteFunc(*findings, func(f report.Finding) bool { return fitting.MayGoBack && f.Allowed && f.Code == report.Downgrade })
 	show(result)
-	if err = exitFor(result); err != nil {
+	switch err = exitFor(result); {
+	case err == nil:
+	case slices.ContainsFunc(*findings, func(f report.Finding) bool { return f.Blocking && strings.Contains(f.Message, "--") }):
 		cmd.PrintErrln("Helm did not run. crdsync's flags go before upgrade or install.")
+	default:
+		cmd.PrintErrln("Helm did not run.")
 	}
 	return err
 }
@@ -164,7 +167,7 @@ func fitToHelm(ctx context.Context, g *globalFlags, flags *sourceFlags, helm *he
 	defer cancel()
 	release, err := g.helmRelease(ctx, types.NamespacedName{Namespace: helm.Namespace, Name: helm.Release})
 	if err == nil {
-		err = helm.Complete(src, release, values)
+		err = helm.Complete(ctx, src, release, values)
 	}
 	if err != nil {
 		return nil, fitting, cmp.Or(context.Cause(ctx), err)

@@ -17,9 +17,13 @@ import (
 // releaseScheme begins the location of the CRDs that an installed Helm release came with.
 const releaseScheme = "helm://"
 
-// installedConfig returns a config whose one source is a Helm release as it is installed.
-func (f *sourceFlags) installedConfig(cmd *cobra.Command, g *globalFlags, location string) (*config.Config, error) {
-	namespace, name, _ := strings.Cut(strings.TrimPrefix(location, releaseScheme), "/")
+// configOf is config for a location that may also be a Helm release as it is installed.
+func (f *sourceFlags) configOf(cmd *cobra.Command, g *globalFlags, location string) (*config.Config, error) {
+	installed, isInstalled := strings.CutPrefix(location, releaseScheme)
+	if !isInstalled {
+		return f.config(g, location)
+	}
+	namespace, name, _ := strings.Cut(installed, "/")
 	if namespace == "" || name == "" || f.locator != (locatorFlags{}) {
 		return nil, fmt.Errorf("write a Helm release as %sNAMESPACE/NAME, with no flag for a version, a repository or a path", releaseScheme)
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/helmhome"
+	"github.com/crdsync/crdsync/internal/suggest"
 	"github.com/crdsync/crdsync/source"
 )
 
@@ -67,7 +69,7 @@ func (f locatorFlags) apply(src *config.Source, location string) error {
 			return err
 		}
 		if _, err := os.Stat(absolute); errors.Is(err, fs.ErrNotExist) && chartLike.MatchString(location) {
-			return fmt.Errorf("there is no file or folder %q; a chart's name needs --repo with its repository's URL, or the form REPOSITORY/CHART after helm repo add", location)
+			return noSuchChart(location)
 		}
 		name = cmp.Or(source.ChartName(absolute), filepath.ToSlash(absolute))
 	}
@@ -84,6 +86,15 @@ func (f locatorFlags) apply(src *config.Source, location string) error {
 		return errors.New("the source's location gives it no name; pass --name")
 	}
 	return nil
+}
+
+func noSuchChart(location string) error {
+	var saved []string
+	for _, repository := range helmhome.Repositories() {
+		saved = append(saved, repository.Name+"/"+path.Base(location))
+	}
+	return fmt.Errorf("there is no file or folder %q; a chart's name needs --repo with its repository's URL, or the form REPOSITORY/CHART after helm repo add%s",
+		location, suggest.DidYouMean(location, saved))
 }
 
 // oci also takes a tag or digest at the end of the URL, as Helm does.

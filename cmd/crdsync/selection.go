@@ -69,10 +69,8 @@ func (s *selection) load(cmd *cobra.Command, g *globalFlags, args []string) (cfg
 		return nil, errors.New("give either a config file or a source on the command line, not both")
 	case len(args) == 1 && filepath.Base(args[0]) == defaultConfigFile && !strings.Contains(args[0], "://"):
 		return nil, fmt.Errorf("an argument is a source of CRDs; give a config file as -c %s", args[0])
-	case len(args) == 1 && strings.HasPrefix(args[0], releaseScheme):
-		cfg, err = s.source.installedConfig(cmd, g, args[0])
 	case len(args) == 1:
-		cfg, err = s.source.config(g, args[0])
+		cfg, err = s.source.configOf(cmd, g, args[0])
 	case s.source.firstSet() != "":
 		return nil, fmt.Errorf("--%s is for a source on the command line; with a config file, set the key there", s.source.firstSet())
 	default:

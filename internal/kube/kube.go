@@ -38,7 +38,7 @@ func (c Choice) Connect(userAgent string) (*rest.Config, error) {
 		return nil, fmt.Errorf("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w; check KUBECONFIG, --kubeconfig and --context", err)
+		return nil, fmt.Errorf("reading the kubeconfig: %w; check KUBECONFIG, --kubeconfig and the context's name", err)
 	}
 	config.UserAgent = userAgent
 	// Concurrency is bounded where the requests are made, and the server's

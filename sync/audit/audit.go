@@ -47,6 +47,8 @@ type Report struct {
 	CRDs []CRD `json:"crds"`
 	// NotChecked says what could not be looked at, other than a CRD's objects. For those there is the finding Unverifiable.
 	NotChecked []string `json:"notChecked"`
+	// ReleasesUnlisted says that the Helm releases could not be listed, so that no Outdated proves nothing.
+	ReleasesUnlisted bool `json:"-"`
 }
 
 // CRD is one that the cluster has, or that a Helm release needs and the cluster lacks.
@@ -139,7 +141,7 @@ func Run(ctx context.Context, restConfig *rest.Config, opts Options) (Report, er
 	slices.SortFunc(result.CRDs, func(a, b CRD) int {
 		return cmp.Or(cmp.Compare(rank(a.Findings...), rank(b.Findings...)), strings.Compare(a.Name, b.Name))
 	})
-	result.NotChecked = append(result.NotChecked, releases.notChecked...)
+	result.NotChecked, result.ReleasesUnlisted = append(result.NotChecked, releases.notChecked...), releases.unlisted
 	return result, nil
 }
 

@@ -39,6 +39,7 @@ type releases struct {
 	// copies are by the CRD's name.
 	copies     map[string][]chartsCopy
 	notChecked []string
+	unlisted   bool
 }
 
 func (a *auditor) readReleases(ctx context.Context, kubeVersion string) releases {
@@ -48,7 +49,7 @@ func (a *auditor) readReleases(ctx context.Context, kubeVersion string) releases
 	if err == nil {
 		deployed, err = store.Deployed(ctx)
 	}
-	if apierrors.IsForbidden(err) {
+	if found.unlisted = err != nil; apierrors.IsForbidden(err) {
 		found.notChecked = append(found.notChecked, "Whether CRDs are Outdated: Helm keeps its releases in Secrets or ConfigMaps, which this kubeconfig may not all list.")
 	} else if err != nil {
 		found.notChecked = append(found.notChecked, fmt.Sprintf("Whether CRDs are Outdated: %v.", err))

@@ -58,13 +58,14 @@ func BenchmarkHelmCommand(b *testing.B) {
 			terminal := bn.Terminal("helm")
 			upgrade := "helm upgrade --install ours real/" + chart[0] + " -n $NS --no-hooks --history-max 2 --set webhooks.enabled=false,prometheusOperator.admissionWebhooks.enabled=false"
 			terminal.Type(0, "helm repo add real "+charts.URL+"; crdsync "+upgrade+"; kubectl delete apiservice -l app.kubernetes.io/managed-by=Helm; crdsync "+upgrade)
-			// Helm's own time varies by more than crdsync adds, so a program that does nothing stands in for it.
+			// Helm's own time varies by more than crdsync adds, so one that only prints its help stands in for it.
+			bn.Must(os.Chmod(bn.WriteFile("idle-helm", "#!/bin/sh\n[ \"$2\" != --help ] || exec helm \"$@\"\n"), 0o700))
 			var same, changed series
 			for turn := range turns {
-				same[turn] = bn.measure(terminal.Shell("HELM_BIN=true crdsync "+upgrade), 0)
+				same[turn] = bn.measure(terminal.Shell("HELM_BIN=./idle-helm crdsync "+upgrade), 0)
 			}
 			for turn := range turns {
-				changed[turn] = bn.measure(terminal.Shell(fmt.Sprintf("HELM_BIN=true crdsync %s --set turn=%d", upgrade, turn)), 0)
+				changed[turn] = bn.measure(terminal.Shell(fmt.Sprintf("HELM_BIN=./idle-helm crdsync %s --set turn=%d", upgrade, turn)), 0)
 			}
 			row("added, with the same values", fmt.Sprintf("%.2f s (target: under 1)", same.median().wall.Seconds()))
 			row("added, with other values", fmt.Sprintf("%.2f s (target: under 1)", changed.median().wall.Seconds()))

@@ -130,6 +130,7 @@ func TestAuditReportsExactlyTheAilments(t *testing.T) {
 	maps.DeleteFunc(mendable, func(_ string, codes []report.Code) bool { return codes[0] == report.Outdated })
 	wantEqual(t, "the findings", found, mendable)
 	wantText(t, limited.NotChecked[0], "Outdated", "Secrets")
+	wantText(t, e.Expect(failed, "audit", "--fail-on", "Outdated").Stderr, "could not be listed")
 	wantEqual(t, "whether the role may write", e.IsAuthorized("update", "configmaps") || e.IsAuthorized("patch", stuck.Name()), false)
 	e.Source(done, "plan", ship(e, e.Kind("Late")))
 	withObject(e.Kind("Late"), "v1")

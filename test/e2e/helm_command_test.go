@@ -33,6 +33,7 @@ func newHelmUser(e *harness.Env, program string) helmUser {
 }
 
 func withEachHelm(t *testing.T, test func(helmUser)) {
+	t.Parallel()
 	for name, program := range harness.HelmPrograms {
 		t.Run(name, func(t *testing.T) { test(newHelmUser(harness.New(t), program)) })
 	}
@@ -80,6 +81,9 @@ func TestHelmUpgradeDoesTheCRDs(t *testing.T) {
 		for arguments, phrase := range map[string]string{
 			"upgrade widgets shop/widgets --wiat": "unknown flag", "upgrade widget shop/widgets": "--install", "install widgets shop/widgets": "exists already",
 			"upgrade widgets shop/widgets --adopt": "goes before upgrade", "upgrade widgets shop/widgets -f absent.yaml": "absent.yaml",
+			"upgrade widgets shop/widgets --timeout 300": "missing unit", "upgrade widgets shop/widgets -o jsno": "jsno",
+			"upgrade widgets shop/widgets --dry-run server": "--dry-run=server", "upgrade widgets shp/widgets": `did you mean "shop/widgets"`,
+			"upgrade --install widgets shop/widgets -n absent": "--create-namespace",
 		} {
 			wantText(u, u.wantNoCRDWritten(failed, "crdsync helm "+arguments).Stderr, phrase)
 		}
@@ -102,6 +106,9 @@ func TestHelmUpgradeDoesTheCRDs(t *testing.T) {
 		wantEqual(u, "whether there is a note", strings.Contains(u.Type(done, "crdsync helm upgrade widgets shop/widgets --version 4.x").Stderr, "Note"), false)
 		u.Type(done, "helm rollback widgets")
 		u.wantRunning("widgets", "3.0.0", "ours")
+
+		wantText(u, u.wantNoCRDWritten(failed, "crdsync helm install second shop/widgets --version 4.0.0").Stderr, "belongs to the Helm release "+u.Namespace+"/widgets")
+		wantText(u, u.Type(done, "crdsync diff helm://$NS/widgets shop/widgets --version 4.0.0").Stdout, "spec.tone")
 
 		u.Log("Helm does not run if a value would be lost, forward or back")
 		wantText(u, u.Type(blocked, "crdsync helm upgrade widgets shop/widgets").Stderr, "DataLoss", "spec.colour", "Helm did not run")
@@ -167,8 +174,10 @@ func TestHelmUpgradeAdoptsOnlyWhatIsTheReleases(t *testing.T) {
 	wantEqual(t, "the fields", [][]string{specFields(u.Env, widget.Name()), specFields(u.Env, foreign.Name())}, [][]string{{"added", "size"}, {"theirs"}})
 	wantEqual(t, "the labels of a CRD that needed no write", len(u.CRD(equal.Name()).Labels), 0)
 
-	t.Log("another release of the chart shares its CRDs, and keeps the newer ones")
-	wantText(t, u.Type(done, "crdsync helm --exclude 'foreigns.*' install older "+first).Stderr, "KeptNewer")
+	t.Log("another release of the chart shares its CRDs, and keeps the newer ones, wherever the chart lies")
+	older := u.Type(done, "tar -xzf "+first+" && crdsync helm --exclude 'foreigns.*' install older ./widgets --post-renderer cat")
+	wantText(t, older.Stderr, "KeptNewer", "warning: --post-renderer may change the CRDs")
+	wantText(t, u.Type(done, "crdsync init").Stdout, "synced from a local chart")
 	wantEqual(t, "the fields", specFields(u.Env, widget.Name()), []string{"added", "size"})
 }
 
@@ -208,8 +217,8 @@ func TestHelmsFlagsChooseTheClusterAndTheLogin(t *testing.T) {
 	login := ` widgets --repo ` + u.charts.URL + ` --kubeconfig=$kubeconfig -n $NS --username me --password ` + secretValue
 	plain := u.Type(done, elsewhere+`crdsync helm install --version 1.0.0 -g`+login)
 	wantEqual(t, "whether a chart without CRDs is reported on", strings.Contains(plain.Stderr, "Ready"), false)
-	printed := u.Try(elsewhere + `crdsync helm install private --post-renderer absent` + login)
-	wantText(t, printed.Stderr, "warning: --post-renderer may change the CRDs", "1 created")
+	printed := u.Try(elsewhere + `crdsync helm install private --labels owner=reserved` + login)
+	wantText(t, printed.Stderr, "1 created", "reserved label")
 	wantEqual(t, "whether the password was printed", strings.Contains(printed.String()+plain.String(), secretValue), false)
 	wantEqual(t, "the exit status, which is Helm's", printed.Exit, failed)
 }

@@ -13,13 +13,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/internal/helmhome"
-
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"helm.sh/helm/v3/pkg/helmpath"
+
+	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmhome"
 )
 
 const dockerHubAPI = "registry-1.docker.io"

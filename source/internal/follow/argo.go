@@ -13,13 +13,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/internal/semtag"
 	"github.com/crdsync/crdsync/source/internal/render"
 )

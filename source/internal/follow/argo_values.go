@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"helm.sh/helm/v3/pkg/strvals"
+
+	"github.com/crdsync/crdsync/internal/helmvalues"
 )
 
 type appHelm struct {

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"helm.sh/helm/v3/pkg/strvals"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crdsync/crdsync/internal/helmvalues"
 )
 
 // helmRelease is what matters here of https://fluxcd.io/flux/components/helm/api/v2/.

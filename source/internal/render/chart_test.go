@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/crdsync/crdsync/internal/helmvalues"
 )
 
 type values = map[string]any

@@ -9,11 +9,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/crdsync/crdsync/source/internal/render/helm"
-
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
 )
 
 // DefaultKubeVersion is the version of Kubernetes that client-go is for.

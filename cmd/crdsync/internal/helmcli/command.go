@@ -21,13 +21,6 @@ import (
 	"github.com/crdsync/crdsync/internal/kube"
 )
 
-// The flags of Helm 3 and 4 that decide nothing here. It matters only whether the next word is their value.
-var (
-	switches = strings.Fields(`atomic cleanup-on-fail create-namespace debug dependency-update disable-openapi-validation enable-dns force force-conflicts
-		force-replace hide-notes hide-secret no-hooks recreate-pods render-subchart-notes rollback-on-failure skip-crds skip-schema-validation wait wait-for-jobs`)
-	withValue = strings.Fields(`burst-limit color colour content-cache description history-max post-renderer-args qps server-side timeout`)
-)
-
 // Command is one command line of Helm's, with the variables that stand in for its flags.
 type Command struct {
 	Release, Namespace, Chart string
@@ -46,14 +39,17 @@ type Command struct {
 	flags *pflag.FlagSet
 	added []string
 
-	install, replace, takeOwnership                bool
-	reuseValues, resetValues, resetThenReuseValues bool
-	values                                         valuesFlags
+	install, replace, takeOwnership, createNamespace bool
+	reuseValues, resetValues, resetThenReuseValues   bool
+	values                                           valuesFlags
 }
 
-// Parse reads the arguments after the verb. It asks Helm about a flag that it does not know.
+// Parse reads the arguments after the verb. Helm's help says whether a flag that decides nothing here takes a value.
 func Parse(ctx context.Context, verb string, args []string, cluster kube.Choice) (*Command, error) {
-	var help string
+	help, err := askForHelp(ctx, verb, args)
+	if err != nil {
+		return nil, err
+	}
 	for learned := map[string]bool{}; ; {
 		c := &Command{verb: verb, args: slices.Clone(args)}
 		finish := c.define(learned)
@@ -65,11 +61,6 @@ func Parse(ctx context.Context, verb string, args []string, cluster kube.Choice)
 			}
 			return c, finish(cluster)
 		}
-		if help == "" {
-			if help, err = c.help(ctx); err != nil {
-				return nil, err
-			}
-		}
 		name := unknown.GetSpecifiedName()
 		learned[name] = regexp.MustCompile(`--` + regexp.QuoteMeta(name) + ` \w+  `).MatchString(help)
 	}
@@ -80,12 +71,6 @@ func (c *Command) define(learned map[string]bool) (finish func(kube.Choice) erro
 	f := pflag.NewFlagSet("helm", pflag.ContinueOnError)
 	c.flags = f
 	f.SetOutput(io.Discard)
-	for _, name := range switches {
-		learned[name] = false
-	}
-	for _, name := range withValue {
-		learned[name] = true
-	}
 	for name, takesValue := range learned {
 		if f.String(name, "", ""); !takesValue {
 			f.Lookup(name).NoOptDefVal = "true"
@@ -98,6 +83,7 @@ func (c *Command) define(learned map[string]bool) (finish func(kube.Choice) erro
 	f.StringVar(&c.Repo, "repo", "", "")
 	f.StringVar(&c.Version, "version", "", "")
 	f.BoolVarP(&c.install, "install", "i", c.verb == "install", "")
+	f.BoolVar(&c.createNamespace, "create-namespace", false, "")
 	f.BoolVar(&c.replace, "replace", false, "")
 	f.BoolVar(&c.takeOwnership, "take-ownership", false, "")
 	f.BoolVar(&c.reuseValues, "reuse-values", false, "")
@@ -139,6 +125,8 @@ func (c *Command) readArguments(generate bool, template string) error {
 		base, _, _ := strings.Cut(filepath.Base(words[0]), ".")
 		c.Release, c.Chart = fmt.Sprintf("%s-%d", cmp.Or(base, "chart"), time.Now().Unix()), words[0]
 		c.Add("--name-template", c.Release)
+	case c.DryRun && slices.ContainsFunc(words, func(word string) bool { return word == "server" || word == "client" }):
+		return errors.New("--dry-run takes its value after an equals sign, as in --dry-run=server")
 	default:
 		return fmt.Errorf("expected a release's name and a chart, as in: crdsync helm %s keda kedacore/keda", c.verb)
 	}

@@ -29,6 +29,8 @@ type Fitting struct {
 	HasCRDs bool
 	// Unchecked are the CRDs that Helm writes, and that the source leaves out.
 	Unchecked []string
+	// MayGoBack says that Fit has allowed Downgrade, which the user then need not hear of.
+	MayGoBack bool
 	// Findings stop the command.
 	Findings []report.Finding
 }
@@ -77,6 +79,9 @@ func (r *Release) Fit(ctx context.Context, src *config.Source, opts FitOptions) 
 		return fitting, err
 	}
 	for _, crd := range bundle.CRDs {
+		if err := f.checkClaim(crd.Name); err != nil {
+			return fitting, err
+		}
 		if f.isTemplated(crd.Name) && !src.Selects(crd.Name) {
 			fitting.Unchecked = append(fitting.Unchecked, crd.Name)
 		}
@@ -91,13 +96,26 @@ func (r *Release) Fit(ctx context.Context, src *config.Source, opts FitOptions) 
 		fitting.HasCRDs = fitting.HasCRDs || src.Selects(crd.Name)
 	}
 	// Helm is going to write an older template whatever crdsync keeps, so that write is what has to be checked.
-	if len(bundle.Static) < len(bundle.CRDs) {
+	if fitting.MayGoBack = len(bundle.Static) < len(bundle.CRDs); fitting.MayGoBack {
 		src.Allow = append(src.Allow, config.AllowFor(report.Finding{Code: report.Downgrade}, bundle.Version))
 	}
 	return fitting, nil
 }
 
 func (f *fitter) isTemplated(crd string) bool { return !slices.Contains(f.bundle.Static, crd) }
+
+// checkClaim fails where Helm would: on a template whose object another release has. A hook is exempt.
+func (f *fitter) checkClaim(crd string) error {
+	live := f.live[crd]
+	if live == nil || f.TakeOwnership || !f.isTemplated(crd) || live.Annotations["helm.sh/hook"] != "" || f.current != nil && strings.Contains(f.current.Manifest, crd) {
+		return nil
+	}
+	if claimant := marks.HelmRelease(live); claimant != "" && claimant != f.String() {
+		return fmt.Errorf("the CRD %s belongs to the Helm release %s, so Helm would refuse it; check the release's name and namespace, "+
+			"switch the chart's CRDs off in its values, or add --take-ownership", crd, claimant)
+	}
+	return nil
+}
 
 // name goes on with the inventory of this release, or else with that of this chart. Two releases of a chart share its CRDs.
 func (f *fitter) name(ctx context.Context, revision *source.Revision) error {

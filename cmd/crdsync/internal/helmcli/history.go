@@ -9,7 +9,11 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/crdsync/crdsync/config"
@@ -78,7 +82,7 @@ func (r *Release) discover(ctx context.Context) error {
 
 // Complete gives a source the values that Helm is going to render with, from those of the flags.
 // It fails where Helm would, which then has to be before any CRD is written.
-func (c *Command) Complete(src *config.Source, r *Release, given config.Values) error {
+func (c *Command) Complete(ctx context.Context, src *config.Source, r *Release, given config.Values) error {
 	src.Values = given
 	src.HelmCommand = &config.HelmCommand{IsUpgrade: c.verb == "upgrade" && r.current != nil, APIVersions: r.apiVersions, Login: c.Login}
 	var last string
@@ -90,6 +94,8 @@ func (c *Command) Complete(src *config.Source, r *Release, given config.Values) 
 		return fmt.Errorf("there is no Helm release %s; check the namespace, or add --install", r)
 	case c.verb == "install" && last != "" && !c.DryRun && (!c.replace || last != "uninstalled" && last != "failed"):
 		return fmt.Errorf("the Helm release %s exists already; upgrade it", r)
+	case last == "" && !c.createNamespace && !c.DryRun && r.lacksNamespace(ctx):
+		return fmt.Errorf("there is no namespace %s; check -n, or add --create-namespace", r.Namespace)
 	case strings.HasPrefix(last, "pending"):
 		return fmt.Errorf("the Helm release %s is %s; wait for that, or roll it back", r, last)
 	case !src.HelmCommand.IsUpgrade || c.resetValues:
@@ -110,6 +116,12 @@ func (c *Command) Complete(src *config.Source, r *Release, given config.Values) 
 		src.Values = former
 	}
 	return nil
+}
+
+// lacksNamespace is false for a user who may not read namespaces, and Helm then has the last word.
+func (r *Release) lacksNamespace(ctx context.Context) bool {
+	_, err := metadata.NewForConfigOrDie(r.cluster).Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, r.Namespace, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
 }
 
 // TakesOwnership reports whether Helm is told to take over what others installed.

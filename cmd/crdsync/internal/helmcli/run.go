@@ -14,8 +14,8 @@ import (
 	"syscall"
 )
 
-// FindProgram returns the path of helm. Helm sets HELM_BIN for its plugins.
-func FindProgram() (string, error) {
+// findProgram returns the path of helm. Helm sets HELM_BIN for its plugins.
+func findProgram() (string, error) {
 	path, err := exec.LookPath(cmp.Or(os.Getenv("HELM_BIN"), "helm"))
 	if err != nil {
 		return "", fmt.Errorf("%w; install Helm, or set HELM_BIN to its path", err)
@@ -23,22 +23,22 @@ func FindProgram() (string, error) {
 	return path, nil
 }
 
-// help also has Helm check the flags, so that one which it would refuse stops the command before any CRD is written.
-func (c *Command) help(ctx context.Context) (string, error) {
-	program, err := FindProgram()
+// askForHelp also has Helm check the flags, so that one which it would refuse stops the command before any CRD is written.
+func askForHelp(ctx context.Context, verb string, args []string) (string, error) {
+	program, err := findProgram()
 	if err != nil {
 		return "", err
 	}
-	text, err := exec.CommandContext(ctx, program, slices.Concat([]string{c.verb, "--help"}, c.args)...).CombinedOutput()
+	text, err := exec.CommandContext(ctx, program, slices.Concat([]string{verb, "--help"}, args)...).CombinedOutput()
 	if err != nil {
-		return "", fmt.Errorf("helm %s: %s", c.verb, cmp.Or(strings.TrimPrefix(strings.TrimSpace(string(text)), "Error: "), err.Error()))
+		return "", fmt.Errorf("helm %s: %s", verb, cmp.Or(strings.TrimPrefix(strings.TrimSpace(string(text)), "Error: "), err.Error()))
 	}
 	return string(text) + "\n", nil
 }
 
 // Run runs Helm with this process's input and output, and returns its exit status.
 func (c *Command) Run(ctx context.Context) (int, error) {
-	program, err := FindProgram()
+	program, err := findProgram()
 	if err != nil {
 		return 0, err
 	}

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmrecord"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crdsync/crdsync/internal/helmrecord"
 )
 
 // helmRelease is a record, with its CRDs in place of its manifest and its files.

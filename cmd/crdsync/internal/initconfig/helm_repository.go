@@ -9,10 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmhome"
-
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/helmhome"
 	"github.com/crdsync/crdsync/source"
 )
 

@@ -13,10 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmrecord"
-	"github.com/crdsync/crdsync/internal/shipped"
-	"github.com/crdsync/crdsync/inventory"
-
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,8 +21,11 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/crdspec"
+	"github.com/crdsync/crdsync/internal/helmrecord"
 	"github.com/crdsync/crdsync/internal/kube"
 	"github.com/crdsync/crdsync/internal/marks"
+	"github.com/crdsync/crdsync/internal/shipped"
+	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source"
 )
 

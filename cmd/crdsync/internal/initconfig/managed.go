@@ -31,6 +31,11 @@ func (s *survey) examineManaged(ctx context.Context, e *entry, inv *inventory.In
 	if len(e.crds) == 0 {
 		return
 	}
+	if chart, isUnplaced := strings.CutPrefix(inv.Ready.Locator, "chart:"); isUnplaced {
+		e.source.Helm = &config.Helm{Chart: chart, Version: inv.Ready.Version}
+		e.obstacle = "It was synced from a local chart or an installed release. Add the URL of the chart's repository, and its values."
+		return
+	}
 	locate(&e.source, inv.Ready)
 	bundle, err := s.render(ctx, e.source)
 	if err != nil {

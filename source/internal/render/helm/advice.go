@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
 

@@ -7,10 +7,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
-
 	"sigs.k8s.io/kustomize/api/types"
 
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
