@@ -33,13 +33,18 @@ func hasCRDsOf(terminal harness.Terminal, arguments string) bool {
 }
 
 func TestHelmCommandOnRealCharts(t *testing.T) {
+	const withoutWebhooks = "--set grafana.enabled=false,victoria-metrics-operator.admissionWebhooks.enabled=false"
 	for helm, program := range harness.HelmPrograms {
 		for _, tc := range []struct {
 			chart, from, to, flags string
+			// underHelm4 are more flags for its upgrade.
+			underHelm4 string
 			// Helm does the CRDs of such a chart by itself, and would roll them back.
 			templated bool
 		}{
-			{chart: "victoria-metrics-k8s-stack", from: "0.19.4", to: "0.24.5", flags: "--set grafana.enabled=false,victoria-metrics-operator.admissionWebhooks.enabled=false"},
+			{chart: "victoria-metrics-k8s-stack", from: "0.19.4", to: "0.24.5", flags: withoutWebhooks + ",vmagent.spec.externalLabels.cluster=ours"},
+			// The default for externalLabels becomes an empty map, which a server-side apply turns into a null.
+			{chart: "victoria-metrics-k8s-stack", from: "0.19.4", to: "0.24.5", flags: withoutWebhooks, underHelm4: " --server-side=false"},
 			{chart: "keda", from: "2.0.0", to: "2.2.0"},
 			{chart: "psmdb-operator", from: "1.11.0", to: "1.12.0"},
 			{chart: "keda", from: "2.2.0", to: "2.20.2", flags: "--set webhooks.enabled=false"},
@@ -65,10 +70,14 @@ func TestHelmCommandOnRealCharts(t *testing.T) {
 					wantEqual(t, "whether plain Helm does it", plain.Exit == 0 && hasCRDsOf(terminal, at(tc.to)), false)
 				}
 
-				upgrade := "crdsync helm upgrade " + at(tc.to) + forgetAPIServices
+				upgrade := "crdsync helm upgrade " + at(tc.to) + map[string]string{"Helm 4": tc.underHelm4}[helm] + forgetAPIServices
 				wantEqual(t, "whether there is a warning", strings.Contains(terminal.Type(0, upgrade).Stderr, "HelmStillOwns"), false)
 				wantEqual(t, "whether the CRDs are the chart's", hasCRDsOf(terminal, at(tc.to)), true)
-				wantEqual(t, "the writes of a second run", len(harness.Writes(terminal.Audit(func() { terminal.Type(0, upgrade) }), crdspec.Resource.Resource)), 0)
+				// Helm 4 sends each template again, so the requests do not tell whether anything was written.
+				const resourceVersions = "kubectl get crd -o custom-columns=:metadata.name,:metadata.resourceVersion"
+				before := terminal.Type(0, resourceVersions).Stdout
+				terminal.Type(0, upgrade)
+				wantEqual(t, "the CRDs after a second run", terminal.Type(0, resourceVersions).Stdout, before)
 				if tc.templated {
 					terminal.Type(0, "helm rollback ours 1 -n $NS --no-hooks")
 					wantEqual(t, "whether the CRDs are rolled back", hasCRDsOf(terminal, at(tc.from)), true)
