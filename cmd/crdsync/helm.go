@@ -144,7 +144,7 @@ func syncForHelm(cmd *cobra.Command, g *globalFlags, flags *sourceFlags, helm *h
 
 // fitToHelm returns a config whose one source is the chart as Helm is going to render it.
 func fitToHelm(ctx context.Context, g *globalFlags, flags *sourceFlags, helm *helmcli.Command) (cfg *config.Config, fitting helmcli.Fitting, err error) {
-	opts := helmcli.FitOptions{Namespace: g.namespace(), KeepName: flags.src.Name != "", TakeOwnership: helm.TakesOwnership()}
+	opts := helmcli.FitOptions{InventoryNamespace: g.namespace(), KeepName: flags.src.Name != "", TakeOwnership: helm.TakesOwnership()}
 	flags.src.Name, flags.src.ReleaseName, flags.src.ReleaseNamespace = cmp.Or(flags.src.Name, nameFrom(helm.Release)), helm.Release, helm.Namespace
 	flags.src.Insecure, flags.verify.HelmKeyring = helm.PlainHTTP, helm.Keyring
 	saved, _, isSaved := helmhome.Find(helm.Chart)

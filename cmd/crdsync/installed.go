@@ -48,7 +48,7 @@ func (f *sourceFlags) configOf(cmd *cobra.Command, g *globalFlags, location stri
 		return nil, err
 	}
 	cfg.Sources[0].HelmCommand = &config.HelmCommand{}
-	_, err = release.Fit(cmd.Context(), &cfg.Sources[0], helmcli.FitOptions{Namespace: cfg.Namespace, KeepName: keepName})
+	_, err = release.Fit(cmd.Context(), &cfg.Sources[0], helmcli.FitOptions{InventoryNamespace: cfg.Namespace, KeepName: keepName})
 	return cfg, err
 }
 

@@ -37,8 +37,8 @@ type Fitting struct {
 
 // FitOptions are what the user has decided.
 type FitOptions struct {
-	// Namespace is the inventories'.
-	Namespace string
+	// InventoryNamespace holds the inventories.
+	InventoryNamespace string
 	// KeepName says that the source's name was given, and TakeOwnership that Helm takes over whatever it templates.
 	KeepName, TakeOwnership bool
 }
@@ -122,7 +122,7 @@ func (f *fitter) name(ctx context.Context, revision *source.Revision) error {
 	if f.KeepName {
 		return nil
 	}
-	store, err := inventory.NewStore(f.cluster, f.FitOptions.Namespace)
+	store, err := inventory.NewStore(f.cluster, f.InventoryNamespace)
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (f *fitter) name(ctx context.Context, revision *source.Revision) error {
 	}
 	// One that has never been Ready is from an earlier try of this command.
 	if slices.ContainsFunc(inventories, func(inv *inventory.Inventory) bool { return inv.Owner.Source == f.src.Name && inv.Ready.ID != "" }) {
-		f.src.Name = strings.TrimRight(fmt.Sprintf("%.63s", f.Release.Namespace+"-"+f.src.Name), "-")
+		f.src.Name = strings.TrimRight(fmt.Sprintf("%.63s", f.Namespace+"-"+f.src.Name), "-")
 	}
 	return err
 }
@@ -165,7 +165,7 @@ func (f *fitter) adopt(ctx context.Context) error {
 		owner, marked := inventory.OwnerOf(live)
 		claimant := marks.HelmRelease(live)
 		switch {
-		case owner == inventory.Owner{Namespace: f.FitOptions.Namespace, Source: f.src.Name}:
+		case owner == inventory.Owner{Namespace: f.InventoryNamespace, Source: f.src.Name}:
 		case !marked && (claimant == f.String() || f.TakeOwnership && f.isTemplated(crd.Name)):
 			f.src.Adopt = append(f.src.Adopt, crd.Name)
 		default:
