@@ -53,9 +53,10 @@ func (u helmUser) updateRepository() {
 	u.Type(done, "helm repo add --force-update shop "+u.charts.URL+" && helm repo update")
 }
 
-func (u helmUser) wantRunning(version, size string) {
+// wantRunning also wants the release to have kept its own value.
+func (u helmUser) wantRunning(version string) {
 	u.Helper()
-	wantEqual(u, "what Helm has deployed", u.Get(corev1.SchemeGroupVersion.WithResource("configmaps"), "widgets").Object["data"], any(map[string]any{"version": version, "size": size}))
+	wantEqual(u, "what Helm has deployed", u.Get(corev1.SchemeGroupVersion.WithResource("configmaps"), "widgets").Object["data"], any(map[string]any{"version": version, "size": "ours"}))
 }
 
 func (u helmUser) wantNoCRDWritten(exit int, script string) (result harness.Result) {
@@ -94,7 +95,7 @@ func TestHelmUpgradeDoesTheCRDs(t *testing.T) {
 		upgraded := u.Type(done, "crdsync helm upgrade widgets shop/widgets -o json")
 		wantText(u, upgraded.Stderr, "--version 2.0.0 added")
 		wantEqual(u, "whether Helm's output is left alone", json.Valid([]byte(upgraded.Stdout)), true)
-		u.wantRunning("2.0.0", "ours")
+		u.wantRunning("2.0.0")
 		wantSpec(u.Env, grown, "v1", "round", "{shape: round}")
 		u.wantNoCRDWritten(done, "crdsync helm upgrade widgets shop/widgets")
 
@@ -105,14 +106,14 @@ func TestHelmUpgradeDoesTheCRDs(t *testing.T) {
 		u.Type(done, "crdsync helm upgrade widgets shop/widgets --version 3.0.0")
 		wantEqual(u, "whether there is a note", strings.Contains(u.Type(done, "crdsync helm upgrade widgets shop/widgets --version 4.x").Stderr, "Note"), false)
 		u.Type(done, "helm rollback widgets")
-		u.wantRunning("3.0.0", "ours")
+		u.wantRunning("3.0.0")
 
 		wantText(u, u.wantNoCRDWritten(failed, "crdsync helm install second shop/widgets --version 4.0.0").Stderr, "belongs to the Helm release "+u.Namespace+"/widgets")
 		wantText(u, u.Type(done, "crdsync diff helm://$NS/widgets shop/widgets --version 4.0.0").Stdout, "spec.tone")
 
 		u.Log("Helm does not run if a value would be lost, forward or back")
 		wantText(u, u.Type(blocked, "crdsync helm upgrade widgets shop/widgets").Stderr, "DataLoss", "spec.colour", "Helm did not run")
-		u.wantRunning("3.0.0", "ours")
+		u.wantRunning("3.0.0")
 		u.Type(done, "crdsync helm upgrade widgets shop/widgets --version 4.0.0")
 		u.Create("shop", grown.Object("v1", "dark", "{tone: dark}"))
 		wantText(u, u.Type(blocked, "crdsync helm upgrade widgets shop/widgets --version 3.0.0").Stderr, "spec.tone")
@@ -192,7 +193,7 @@ func TestAnUpgradeThatWouldDeleteACRDWithObjectsIsStopped(t *testing.T) {
 		wantEqual(u, "whether the CRD without objects is named", strings.Contains(refusal, unused.Name()), false)
 		u.Type(done, suggested(u, `first run: (.*)`, refusal)+"\n"+upgrade)
 		wantPainted(u.Env)
-		u.wantRunning("1.0.0", "ours")
+		u.wantRunning("1.0.0")
 	})
 }
 
@@ -240,7 +241,7 @@ func TestThePluginInstallsFromItsPackage(t *testing.T) {
 			wantText(t, u.Type(done, "ln -s "+archive+" .\n"+install+"helm plugin list").Stdout, "crdsync", "1.2.3")
 			chart := u.publish("1.0.0", map[string]string{"templates/crds.yaml": fixture.YAML(u.Widget()), "templates/one.yaml": u.Widget().Object("v1", "one", "{}")})
 			u.Type(done, "unset HELM_NAMESPACE; helm crdsync --inventory-namespace $NS upgrade --install widgets "+chart+" -n $NS --set size=ours")
-			u.wantRunning("1.0.0", "ours")
+			u.wantRunning("1.0.0")
 		})
 	}
 }
