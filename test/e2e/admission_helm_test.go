@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,8 +54,8 @@ func surviveKubectl(g guarded) {
 	g.Create("shop", gadget.Object("v1", "one", "{size: big}"))
 	wantAdmitted(g.Env, gadget.With(fixture.Version{Name: "v1"}, fixture.Version{Name: "v2", Storage: true}))
 	trim := "kubectl patch crd " + gadget.Name() + ` --subresource status --type merge -p '{"status":{"storedVersions":["v2"]}}'`
-	rewrite := regexp.MustCompile(`Write each of them first, with "(.*?)"`).FindStringSubmatch(wantRefusal(g, shell(g.Env, trim), "NeedsMigration"))
-	g.Must(shell(g.Env, rewrite[1]+" && "+trim))
+	g.Expect(done, strings.Fields(suggested(g, `with "crdsync (.*?)"`, wantRefusal(g, shell(g.Env, trim), "NeedsMigration")))...)
+	wantEqual(g, "storedVersions", g.CRD(gadget.Name()).Status.StoredVersions, []string{"v2"})
 }
 
 func uninstallHeld(g guarded) {

@@ -208,7 +208,7 @@ var guardCases = map[string]guardedCase{
 				[]byte(`{"status":{"storedVersions":["v2"]}}`), metav1.PatchOptions{}, "status")
 			return err
 		}
-		wantRefusal(g, trim(), "NeedsMigration", g.Namespace+"/one", "kubectl annotate "+widget.Name()+" --all -A")
+		wantRefusal(g, trim(), "NeedsMigration", g.Namespace+"/one", "crdsync migrate "+widget.Name())
 		// This is how other tools migrate. The patch writes nothing until the server has the new storage version.
 		g.Eventually("the trim passes", func() bool {
 			g.Patch("migrator", widget.Resource("v2"), g.Namespace, "one", "{}")

@@ -213,3 +213,25 @@ func TestASourceWithMigrateEndsWithOneStoredVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestMigrateLeavesTheOwnersOfFieldsAlone(t *testing.T) {
+	e := harness.New(t)
+	v2 := fixture.Version{Name: "v2", Spec: fixture.Fields("size", "colour"), Storage: true}
+	wide := staleKind(e, "Shared", "{size: s}", v2)
+	// Only a server that has the new storage version serves v2.
+	e.Eventually("v2 is served", func() bool {
+		_, err := e.TryApply(wide.Object("v2", "one", "{colour: red}"), metav1.ApplyOptions{FieldManager: "painter"})
+		return err == nil
+	})
+	owners := func() []metav1.ManagedFieldsEntry { return e.Get(wide.Resource("v2"), "one").GetManagedFields() }
+	before := owners()
+
+	e.Apply("kubectl", fixture.YAML(wide.With(fixture.Version{Name: "v1", Spec: fixture.Fields("size")}, v2)))
+	wantText(t, e.Expect(failed, "migrate", wide.Name()).String(), "would wipe its managedFields", "spec.colour")
+	wantEqual(t, "the owners, while the object does not fit v1", owners(), before)
+	wantEqual(t, "the stored versions", e.CRD(wide.Name()).Status.StoredVersions, []string{"v1", "v2"})
+
+	e.Apply("kubectl", fixture.YAML(wide))
+	e.Expect(done, "migrate", wide.Name())
+	wantEqual(t, "the owners after a migration", owners(), before)
+}

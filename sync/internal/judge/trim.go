@@ -31,7 +31,7 @@ func (j *Judge) Status(ctx context.Context, live *crdspec.CRD, storedVersions []
 		case object != "":
 			v.Findings = []report.Finding{check.Finding(report.NeedsMigration, live.Name,
 				"%s would leave status.storedVersions, and objects such as %s have not been written since the CRD last changed, so they may still be stored that way. "+
-					"Rewrite them and trim the list with: crdsync migrate %s",
+					`Rewrite them and trim the list with "crdsync migrate %s".`,
 				prose.List(trimmed, 5), object, live.Name)}
 		}
 		return j.confirmed(ctx, live.UID, v), nil

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,7 @@ func (r *rewriter) patch(ctx context.Context, object *unstructured.Unstructured)
 		slices.Sort(paths)
 		return fmt.Errorf("%s wants another type at %s; correct or remove those values", r.storage, prose.List(slices.Compact(paths), 5))
 	}
-	if err := r.limiter.Wait(ctx); err != nil {
+	if err := cmp.Or(r.checkOwnersFit(object), r.limiter.Wait(ctx)); err != nil {
 		return err
 	}
 	patch := cluster.MetadataPatch{ResourceVersion: object.GetResourceVersion()}

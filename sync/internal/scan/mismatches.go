@@ -44,18 +44,18 @@ func (in *inspection) eachMismatch(from, version string, read crschema.Object, s
 	}
 	for _, other := range in.entries {
 		target := in.next.schemas[in.next.entryVersion(other)]
-		if target == is || len(mismatches(was.Root(send(was, in.object)), in.live.schemas[other.version])) > 0 {
+		if target == is || len(Mismatches(was.Root(send(was, in.object)), in.live.schemas[other.version])) > 0 {
 			continue
 		}
-		for _, path := range mismatches(is.Root(send(is, read)), target) {
+		for _, path := range Mismatches(is.Root(send(is, read)), target) {
 			found(path, fmt.Sprintf("must also fit %s, in which %q owns fields", in.next.entryVersion(other), other.manager))
 		}
 	}
 }
 
-// mismatches returns the paths of the values that a schema lacks, or gives another type. The path of an
+// Mismatches returns the paths of the values that a schema lacks, or gives another type. The path of an
 // unknown field comes from the sender's schema, since only that can tell a map's key, which must stay private.
-func mismatches(sent *crschema.Node, schema *crschema.Schema) []string {
+func Mismatches(sent *crschema.Node, schema *crschema.Schema) []string {
 	if schema == nil {
 		return nil
 	}
