@@ -36,7 +36,8 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T) *fleet {
-	f := &fleet{Env: harness.New(t), now: time.Now().Add(-300 * day)}
+	// These tests take turns. A server that rereads its webhooks for one test may keep another's former caBundle in its cache.
+	f := &fleet{Env: harness.Shared(t), now: time.Now().Add(-300 * day)}
 	f.Create("helm", "{apiVersion: v1, kind: Secret, metadata: {name: certificate}}")
 	for _, name := range []string{"a", "b"} {
 		keeper := &Keeper{
