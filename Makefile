@@ -19,7 +19,7 @@ go-test = go test -tags '$(TAGS)' -vet off -count 1 -parallel 10 -timeout 60m
 with-binary = CRDSYNC_BINARY=$${CRDSYNC_BINARY:-$(CURDIR)/bin/crdsync}
 with-race-binary = CRDSYNC_BINARY=$(CURDIR)/bin/crdsync-race
 
-.PHONY: build build-race unit test race race-daemon faults oracle window flux fleet fuzz bench demo lint api plugin tools cosign schema
+.PHONY: build build-race unit test race race-daemon faults corpus oracle window flux fleet fuzz bench demo lint api plugin tools cosign schema
 
 build: ## Build bin/crdsync
 	go build -o bin/crdsync ./cmd/crdsync
@@ -48,6 +48,9 @@ race-daemon: build-race ## Run a few of the daemon's tests, with the race detect
 
 faults: ## Try each fault at every write
 	$(with-control-plane) $(go-test) -parallel 16 -v -run TestOneMoreSync ./test/e2e -every-fault
+
+corpus: build tools ## Take every project of the corpus through its versions, and hold each chart against Helm 4
+	$(with-control-plane) $(with-binary) $(go-test) -tags tools -v -run 'TestCorpus(Projects|Charts)' ./test/e2e ./source/internal/render -whole-corpus
 
 CHANGES ?= 2000
 oracle: ## Hold the findings on CHANGES generated changes against the server

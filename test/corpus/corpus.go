@@ -4,8 +4,10 @@ package corpus
 
 import (
 	"encoding/json"
+	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -74,4 +76,14 @@ func Get(tb testing.TB, name, version string) Entry {
 	}
 	tb.Fatalf("the corpus has no %s %s", name, version)
 	return Entry{}
+}
+
+var whole = flag.Bool("whole-corpus", false, "run the slow tests on every project of the corpus")
+
+// Sample is All for a test that is slow on each entry. Without -whole-corpus it returns only a few projects.
+func Sample(tb testing.TB) []Entry {
+	tb.Helper()
+	return slices.DeleteFunc(slices.Clone(All(tb)), func(entry Entry) bool {
+		return !*whole && !slices.Contains([]string{"cert-manager", "cluster-api", "keda"}, entry.Name)
+	})
 }

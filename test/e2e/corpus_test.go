@@ -132,7 +132,7 @@ func needsItsFeatures(e *harness.Env, entry corpus.Entry) {
 
 func TestCorpusProjectsGoThroughTheirVersions(t *testing.T) {
 	projects := map[string][]corpus.Entry{}
-	for _, entry := range corpus.All(t) {
+	for _, entry := range corpus.Sample(t) {
 		if entry.Name != "keda" || entry.Version != "1.5.0" {
 			projects[entry.Name] = append(projects[entry.Name], entry)
 		}
