@@ -2,7 +2,9 @@ package config
 
 // HelmCommand is what a helm install or upgrade adds to its chart, its values and its release's name.
 type HelmCommand struct {
-	IsUpgrade bool
+	// HelmVersion is that of the program, like v3.19.0.
+	HelmVersion string
+	IsUpgrade   bool
 	// APIVersions are those that the cluster serves, as .Capabilities has them.
 	APIVersions []string
 	// Defaults, if not nil, take the place of the chart's own values, as under --reuse-values.

@@ -56,8 +56,23 @@ type Follow struct {
 	HelmRelease string `yaml:"helmRelease" doc:"A Flux HelmRelease, as NAMESPACE/NAME. Either part may be a glob."`
 	Application string `yaml:"application" doc:"An Argo CD Application, as NAMESPACE/NAME. Either part may be a glob."`
 	Selector    string `yaml:"selector" doc:"A label selector that narrows the matches."`
-	Path        string `yaml:"path" doc:"A folder of manifests to read in place of the cluster."`
+	Path        string `yaml:"path" doc:"A folder or file of a repository to build, and to read in place of the cluster."`
 	Artifact    bool   `yaml:"artifact" doc:"Download what Flux has already fetched."`
+	// Destinations is a pointer, so that a Follow can be compared.
+	Destinations     *Destinations `yaml:"destinations" doc:"More names or URLs by which Argo CD knows this cluster."`
+	OnlyDestinations bool          `yaml:"onlyDestinations" doc:"Leave out the Applications for any other destination, in-cluster too."`
+	SwitchOnCRDs     bool          `yaml:"switchOnCRDs" doc:"Render a release's CRDs even if its values switch them off."`
+}
+
+// Destinations are names or URLs of a cluster in Argo CD.
+type Destinations []string
+
+// List returns none for nil.
+func (d *Destinations) List() []string {
+	if d == nil {
+		return nil
+	}
+	return *d
 }
 
 var (
@@ -151,6 +166,9 @@ func (f *Follow) validate(ps *problems) {
 	ps.check(key, validateGlob(reference))
 	_, err := labels.Parse(f.Selector)
 	ps.require(err == nil, "follow.selector", "is not a label selector like team=platform: %v", err)
+	ps.require(f.Destinations == nil || f.Application != "", "follow.destinations", "only an Application has a destination; remove it")
+	ps.require(!slices.Contains(f.Destinations.List(), ""), "follow.destinations", "has an empty entry; remove it")
+	ps.require(!f.OnlyDestinations || len(f.Destinations.List()) > 0, "follow.onlyDestinations", "would leave out every Application; add destinations")
 	ps.require(!f.Artifact || f.HelmRelease != "", "follow.artifact", "only Flux serves artifacts; remove it")
 	ps.require(!f.Artifact || f.Path == "", "follow.artifact", "files have no status to name an artifact; remove it or path")
 }

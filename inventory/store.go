@@ -205,6 +205,12 @@ func (s *Store) Status(ctx context.Context) (report.Report, error) {
 			}
 		}
 		status.Sources = append(status.Sources, source)
+		// A release that has no CRDs, or is not followed, leaves no inventory to count.
+		if inv.Release != "" && source.State == report.Failed {
+			status.Releases.Add(report.Releases{Found: 1, Failed: 1})
+		} else if inv.Release != "" && source.State != report.Suspended {
+			status.Releases.Add(report.Releases{Found: 1, Checked: 1})
+		}
 	}
 	for _, u := range unreadable {
 		status.Sources = append(status.Sources, report.Source{Name: u.Source, State: report.Failed, Error: u.Err.Error()})

@@ -81,6 +81,7 @@ const (
 	ConversionFailing Code = "ConversionFailing"
 	ValuesHidden      Code = "ValuesHidden"
 	Repaired          Code = "Repaired"
+	NotVerified       Code = "NotVerified"
 	KeptNewer         Code = "KeptNewer"
 	Recreated         Code = "Recreated"
 	// NotBackedUp blocks all the same where a backup is required, or is over its size limit.
@@ -101,7 +102,7 @@ var (
 	allowable = []Code{ExternallyManaged, Downgrade, DataLoss, InvalidObjects, VersionInUse, ConversionUnavailable, Unverifiable}
 	absolute  = []Code{NotAdopted, DuplicateCRD, Rejected, NameConflict, Terminating, NeedsMigration, Contended}
 	informing = []Code{
-		BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, ConversionFailing, ValuesHidden, Repaired, KeptNewer, Recreated, NotBackedUp,
+		BreakingChange, Retained, UnknownField, HelmStillOwns, NeighbourWrites, NotVerified, ConversionFailing, ValuesHidden, Repaired, KeptNewer, Recreated, NotBackedUp,
 		StaleStoredVersions, Outdated, DeprecatedVersionInUse, StaleManagedFields, Unused,
 	}
 )

@@ -12,8 +12,28 @@ type Report struct {
 	// Cluster is the name of the kubeconfig's context, or empty.
 	Cluster string `json:"cluster"`
 	// Error is set when the command failed before it reached any source.
-	Error   string   `json:"error"`
-	Sources []Source `json:"sources"`
+	Error    string   `json:"error"`
+	Sources  []Source `json:"sources"`
+	Releases Releases `json:"releases"`
+}
+
+// Releases counts the HelmReleases and Applications that the sources follow. Found is the sum of the others.
+type Releases struct {
+	Found       int `json:"found"`
+	Checked     int `json:"checked"`
+	WithoutCRDs int `json:"withoutCRDs"`
+	// NotFollowed also has one for each Kustomization or ApplicationSet whose releases could not be found.
+	NotFollowed int `json:"notFollowed"`
+	Failed      int `json:"failed"`
+}
+
+// Add counts more releases.
+func (r *Releases) Add(more Releases) {
+	r.Found += more.Found
+	r.Checked += more.Checked
+	r.WithoutCRDs += more.WithoutCRDs
+	r.NotFollowed += more.NotFollowed
+	r.Failed += more.Failed
 }
 
 // Source is the outcome for one source.

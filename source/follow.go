@@ -16,6 +16,8 @@ import (
 	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/follow"
+	"github.com/crdsync/crdsync/source/internal/gitops"
+	"github.com/crdsync/crdsync/source/internal/render"
 )
 
 // ErrUnfollowable matches the error of a release for another cluster, or of a
@@ -34,7 +36,8 @@ type followed struct {
 	release follow.Ref
 	parts   []followedPart
 	// main is the index of the part that gives the release its version.
-	main int
+	main      int
+	fromFiles bool
 }
 
 type followedPart struct {
@@ -46,16 +49,22 @@ type followedPart struct {
 	base *Revision
 }
 
-func (l *Loader) followReader(f *config.Follow) (follow.Reader, error) {
-	reader := follow.Reader{Objects: tracedCluster{l.opts.Cluster}, Artifact: f.Artifact}
+// followReader also returns what a follow.path has that cannot be followed.
+func (l *Loader) followReader(ctx context.Context, src config.Source) (follow.Reader, []gitops.NotFollowed, error) {
+	f := src.Follow
+	reader := follow.Reader{Objects: tracedCluster{l.opts.Cluster}, Artifact: f.Artifact, Destinations: follow.Destinations{Names: f.Destinations.List(), Only: f.OnlyDestinations}}
 	switch {
 	case f.Path != "":
-		folder, err := l.folders.Open(f.Path, l.opts.Limits)
-		return follow.Reader{Objects: folder, FromFiles: true}, err
+		found, err := l.repositoryOf(ctx, src)
+		if err != nil {
+			return reader, nil, err
+		}
+		reader.Objects, reader.Folder = found.Folder, found.Folder
+		return reader, found.notFollowed, nil
 	case l.opts.Cluster == nil:
-		return reader, errors.New("follow needs a cluster; give a kubeconfig, or read the manifests with follow.path")
+		return reader, nil, errors.New("follow needs a cluster; give a kubeconfig, or read the manifests with follow.path")
 	}
-	return reader, nil
+	return reader, nil, nil
 }
 
 func (l *Loader) resolveFollowed(ctx context.Context, src config.Source) (*Revision, error) {
@@ -63,7 +72,7 @@ func (l *Loader) resolveFollowed(ctx context.Context, src config.Source) (*Revis
 	if release.IsGlob() {
 		return nil, fmt.Errorf("%s is a glob, which has no revision of its own; resolve its members", release)
 	}
-	reader, err := l.followReader(src.Follow)
+	reader, notFollowed, err := l.followReader(ctx, src)
 	if err != nil {
 		return nil, err
 	}
@@ -74,12 +83,18 @@ func (l *Loader) resolveFollowed(ctx context.Context, src config.Source) (*Revis
 	origins := &origins{Loader: l, own: own, hasAuth: src.Auth != nil, loginOnlyIfAsked: release.Kind == follow.Application, resolved: map[string]*Revision{}}
 	reader.Files = origins.files
 	parts, err := reader.Parts(ctx, release, src.Follow.Selector)
-	if err != nil {
+	if errors.Is(err, ErrGone) {
+		return nil, withNotFollowed(err, notFollowed)
+	} else if err != nil {
 		return nil, err
 	}
-	f := &followed{release: release, main: max(slices.IndexFunc(parts, func(p follow.Part) bool { return p.Directory == nil }), 0)}
+	own.settings.SwitchOn = src.Follow.SwitchOnCRDs
+	f := &followed{release: release, fromFiles: reader.Folder != nil, main: max(slices.IndexFunc(parts, func(p follow.Part) bool { return p.Directory == nil }), 0)}
 	for _, part := range parts {
-		content, err := origins.resolve(ctx, part.Origin, true)
+		if keysFor(part.Origin, own.verify, false) != nil {
+			part.VerifiedBy = ""
+		}
+		content, err := origins.resolve(ctx, part.Origin, true, part.ValuesFiles...)
 		if err == nil {
 			err = f.add(content, part, src.ReleaseName, own.settings)
 		}
@@ -107,10 +122,11 @@ func (f *followed) add(content *Revision, part follow.Part, releaseName string, 
 	theirs := settings{
 		Form: part.Form, ReleaseName: part.ReleaseName, ReleaseNamespace: part.Namespace, Values: part.Values, SecretValues: len(part.Secrets) > 0,
 		ChartValuesFiles: part.ValuesFiles, IgnoreMissingValuesFiles: part.IgnoreMissingValuesFiles,
-		Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
+		PostRenderers: part.PostRenderers, Include: own.Include, Exclude: own.Exclude, RemoteBases: own.RemoteBases,
 	}
 	ours := theirs
 	ours.ReleaseName, ours.Values, ours.Patches = cmp.Or(releaseName, part.ReleaseName), helmvalues.Merge(part.Values, own.Values), own.Patches
+	ours.Unknown, ours.SwitchOn = part.Unknown(own.Values), own.SwitchOn
 	// A config that sets the default namespace looks the same as one that sets none.
 	if own.ReleaseNamespace != defaultReleaseNamespace {
 		ours.ReleaseNamespace = own.ReleaseNamespace
@@ -140,7 +156,7 @@ func (f *followed) revision() *Revision {
 		if i != f.main {
 			ids = append(ids, part.ours.ID)
 		}
-		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.UnsupportedSetting, fmt.Sprint(part.SkipsCRDs, part.WatchesDrift))
+		inputs = append(inputs, part.ours.Locator, part.ours.Inputs, part.theirs.Inputs, part.KubeVersion, part.UnsupportedSetting, fmt.Sprint(part.SkipsCRDs, part.WatchesDrift)+part.VerifiedBy)
 	}
 	return &Revision{
 		Version: main.Version, Locator: main.Locator, ID: strings.Join(ids, ","),
@@ -159,7 +175,7 @@ func (l *Loader) renderFollowed(ctx context.Context, f *followed, held bool, kub
 		bundle, err := l.Render(ctx, part.ours, cmp.Or(part.KubeVersion, kubeVersion))
 		switch err = cmp.Or(err, part.CheckSupported()); {
 		case errors.Is(err, ErrNoCRDs):
-			if noCRDs == nil || i == f.main {
+			if err = f.explainNone(part, err); noCRDs == nil || errors.Is(err, ErrHiddenCRDs) || i == f.main && !errors.Is(noCRDs, ErrHiddenCRDs) {
 				noCRDs = err
 			}
 			continue
@@ -171,6 +187,10 @@ func (l *Loader) renderFollowed(ctx context.Context, f *followed, held bool, kub
 		whole.Skipped += bundle.Skipped
 		whole.Duplicates, whole.Static = append(whole.Duplicates, bundle.Duplicates...), append(whole.Static, bundle.Static...)
 		for _, crd := range bundle.CRDs {
+			if part.VerifiedBy != "" {
+				crd.NotVerified = fmt.Sprintf("The %s has Flux verify the chart's signature, and crdsync has read the chart without that. "+
+					"Give the source its own verify, or follow the release in the cluster.", part.VerifiedBy)
+			}
 			byName[crd.Name] = crd
 		}
 	}
@@ -188,4 +208,22 @@ func (l *Loader) renderFollowed(ctx context.Context, f *followed, held bool, kub
 		return nil, follow.About(f.release, err)
 	}
 	return &whole, nil
+}
+
+// hiddenError is an ErrNoCRDs with another message.
+type hiddenError string
+
+func (e hiddenError) Error() string { return string(e) }
+func (hiddenError) Unwrap() []error { return []error{ErrNoCRDs, ErrHiddenCRDs} }
+
+// explainNone tells of the releases that a part deploys, unless those are followed too: from the cluster, or from the work tree.
+func (f *followed) explainNone(part followedPart, err error) error {
+	switch none, ok := errors.AsType[*render.NoCRDsError](err); {
+	case !ok || none.Hidden != render.InOtherReleases || !f.fromFiles:
+	case f.release.Kind == follow.HelmRelease:
+		return hiddenError("its chart has no CRDs, but deploys further releases; follow those in the cluster")
+	case part.Origin.WorkTree == "":
+		return hiddenError("it has no CRDs, but deploys further releases from another repository, branch or tag; " + gitops.AddRemote)
+	}
+	return err
 }

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -98,9 +100,9 @@ func TestFollowFlux(t *testing.T) {
 
 		"another cluster is refused":               {objects: []string{chartRepo, releaseAt("1.0.0", "kubeConfig: {secretRef: {name: other}}")}, err: "another cluster", is: ErrUnfollowable},
 		"values from earlier releases are refused": {objects: []string{chartRepo, releaseAt("1.0.0", "upgrade: {preserveValues: true}")}, err: "preserveValues", is: ErrUnfollowable},
-		"a patch on CRDs is refused":               {objects: []string{chartRepo, patched("{target: {kind: 'Custom.*'}, patch: x}")}, err: "postRenderers", is: ErrUnfollowable},
-		"a patch on everything is refused":         {objects: []string{chartRepo, patched("{target: {labelSelector: a=b}, patch: x}")}, err: "postRenderers", is: ErrUnfollowable},
-		"a patch on other kinds is not": {objects: []string{chartRepo, patched("{target: {kind: Deployment}, patch: x}, {target: {name: web}, patch: x}, {patch: 'kind: Service'}")},
+		"a patch on CRDs has to parse":             {objects: []string{chartRepo, patched("{target: {kind: 'Custom.*'}, patch: x}")}, err: "postRenderers"},
+		"so has one on everything":                 {objects: []string{chartRepo, patched("{target: {labelSelector: a=b}, patch: x}")}, err: "postRenderers"},
+		"one on other kinds is not read": {objects: []string{chartRepo, patched("{target: {kind: Deployment}, patch: x}, {target: {name: web}, patch: x}, {patch: 'kind: Service'}")},
 			crds: "olds xabc", version: "1.0.0"},
 	})
 }
@@ -147,4 +149,43 @@ func TestASecretsValuesCannotBeGuessedFromTheInputs(t *testing.T) {
 	equal(t, "the inputs of the same Secret", inputs("unknown", "hunter2"), actual)
 	equal(t, "whether a right guess without the UID matches", inputs("guessed", "hunter2") == actual, false)
 	equal(t, "whether another value matches", inputs("unknown", "hunter3") == actual, false)
+}
+
+func TestAnArtifactThatHangsNamesTheNetworkPolicy(t *testing.T) {
+	h := newHomes(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	h.charts.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+		cancel()
+		<-r.Context().Done()
+	})
+	l, src := following(t, config.Follow{HelmRelease: "ns/shop", Artifact: true}, h.Replace(chartRepo), releaseAt("1.0.0", ""), h.Replace(fluxObject(
+		"HelmChart", "ns-shop", chartAt("1.0.0"), "observedGeneration: 2, artifact: {url: 'CHARTS/shop-1.0.0.tgz', digest: 'OLD_SUM', revision: 1.0.0}")))
+	_, err := load(ctx, l, src)
+	wantError(t, err, "NetworkPolicies", "9090")
+}
+
+func TestPostRenderersPatchWhatTheTemplatesEmit(t *testing.T) {
+	charts := server.NewChartRepo(t)
+	hook := strings.Replace(crd("hooks"), "metadata:", "metadata:\n  annotations: {helm.sh/hook: pre-install}", 1)
+	charts.Add(server.Chart(t, "shop", "1.0.0", merged(echoChart("1.0.0", "olds"), files{"templates/hook.yaml": hook, "templates/map.yaml": coreObject("ConfigMap", "a", "")})))
+	const (
+		shortName = "{target: {kind: CustomResourceDefinition}, patch: '- {op: add, path: /spec/names/shortNames, value: [patched]}'}"
+		byName    = `{patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: ns}}\n---\n` +
+			`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: xabc.example.com}, %s}"}`
+	)
+	for name, c := range map[string]struct{ spec, want string }{
+		"crds/ is left alone":          {"postRenderers: [{kustomize: {patches: [" + shortName + "]}}]", "hooks[patched] olds[] xabc[patched]"},
+		"so are hooks, if it says so":  {"postRenderStrategy: nohooks, postRenderers: [{kustomize: {patches: [" + shortName + "]}}]", "hooks[] olds[] xabc[patched]"},
+		"a patch can delete":           {"postRenderers: [{kustomize: {patches: [" + fmt.Sprintf(byName, "$patch: delete") + "]}}]", "hooks[] olds[]"},
+		"the later post-renderer wins": {"postRenderers: [{kustomize: {patches: [" + shortName + "]}}, {kustomize: {patches: [" + fmt.Sprintf(byName, "spec: {names: {shortNames: [later]}}") + "]}}]", "hooks[patched] olds[] xabc[later]"},
+	} {
+		l, src := following(t, byRelease, strings.ReplaceAll(chartRepo, "CHARTS", charts.URL), releaseAt("1.0.0", c.spec))
+		bundle, err := load(t.Context(), l, src)
+		must(t, err)
+		var got []string
+		for _, crd := range bundle.CRDs {
+			got = append(got, fmt.Sprintf("%s%s", crd.Names.Plural, crd.Names.ShortNames))
+		}
+		equal(t, name, strings.Join(got, " "), c.want)
+	}
 }

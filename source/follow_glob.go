@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,7 +16,9 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/inventory"
+	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/source/internal/follow"
+	"github.com/crdsync/crdsync/source/internal/gitops"
 )
 
 // Member is a source of the config or, for a follow with a glob, one of the
@@ -26,6 +30,26 @@ type Member struct {
 	Pattern string
 	// Err says why the glob could not be listed. Source is then the glob source itself.
 	Err error
+	// NotFollowed, if set, says why the releases of a Kustomization or an ApplicationSet
+	// are not among the matches. Source is then suspended, and has no locator.
+	NotFollowed string
+}
+
+// Count returns what the member adds to a report's releases, given the error of its render.
+func (m Member) Count(err error) report.Releases {
+	switch {
+	case m.NotFollowed != "":
+		return report.Releases{Found: 1, NotFollowed: 1}
+	case m.Follow == nil || m.Suspend || m.Err != nil || errors.Is(err, ErrGone):
+		return report.Releases{}
+	case err == nil:
+		return report.Releases{Found: 1, Checked: 1}
+	case errors.Is(err, ErrUnfollowable) || errors.Is(err, ErrHiddenCRDs):
+		return report.Releases{Found: 1, NotFollowed: 1}
+	case errors.Is(err, ErrNoCRDs):
+		return report.Releases{Found: 1, WithoutCRDs: 1}
+	}
+	return report.Releases{Found: 1, Failed: 1}
 }
 
 // IsNamed reports whether names has the member's own name or its glob's. A glob
@@ -72,7 +96,7 @@ func (l *Loader) Expand(ctx context.Context, sources []config.Source) []Member {
 // that has an inventory in the store keeps that inventory's name. Without a glob
 // it makes no request.
 func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store *inventory.Store) []Member {
-	taken, followed := sets.New[string](), sets.New[follow.Ref]()
+	taken, followed, listed := sets.New[string](), sets.New[follow.Ref](), sets.New[gitops.NotFollowed]()
 	for _, src := range sources {
 		taken.Insert(src.Name)
 		if src.Follow != nil {
@@ -85,7 +109,11 @@ func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store 
 			members = append(members, Member{Source: src})
 			continue
 		}
-		matches, recorded, err := l.matches(ctx, src, store)
+		matches, notFollowed, err := l.matches(ctx, src)
+		names := memberNames{taken: taken}
+		if len(matches) > 0 && store != nil {
+			names.recorded, err = recordedReleases(ctx, src, store)
+		}
 		if err != nil {
 			members = append(members, Member{Source: src, Err: err})
 			continue
@@ -94,7 +122,13 @@ func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store 
 		for _, release := range matches {
 			if !followed.Has(release) {
 				followed.Insert(release)
-				members = append(members, memberOf(src, release, memberNames{taken, recorded}))
+				members = append(members, memberOf(src, release, names))
+			}
+		}
+		for _, n := range notFollowed {
+			if !listed.Has(n) && (!n.FailsToo || !followed.Has(n.Ref)) {
+				listed.Insert(n)
+				members = append(members, standInFor(src, n, names))
 			}
 		}
 		slices.SortFunc(members[first:], func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
@@ -102,18 +136,42 @@ func (l *Loader) ExpandWith(ctx context.Context, sources []config.Source, store 
 	return members
 }
 
-// matches lists a glob's releases, and the Release of each inventory by the name of its source.
-func (l *Loader) matches(ctx context.Context, glob config.Source, store *inventory.Store) ([]follow.Ref, map[string]string, error) {
-	reader, err := l.followReader(glob.Follow)
+func withTimeout(ctx context.Context, src config.Source) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, cmp.Or(src.Timeout, config.Default().Timeout))
+}
+
+// matches lists a glob's releases. Files without any are a mistake, where a cluster may just have none yet.
+func (l *Loader) matches(ctx context.Context, glob config.Source) ([]follow.Ref, []gitops.NotFollowed, error) {
+	ctx, cancel := withTimeout(ctx, glob)
+	defer cancel()
+	reader, notFollowed, err := l.followReader(ctx, glob)
 	if err != nil {
 		return nil, nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(glob.Timeout, config.Default().Timeout))
-	defer cancel()
 	matches, err := reader.Matches(ctx, follow.RefOf(glob.Follow), glob.Follow.Selector)
-	if len(matches) == 0 || store == nil {
-		return matches, nil, err
+	if err == nil && len(matches) == 0 && reader.Folder != nil {
+		err = withNotFollowed(fmt.Errorf("nothing that %s deploys matches %s; correct follow.path, or what narrows the matches", glob.Follow.Path, follow.RefOf(glob.Follow)), notFollowed)
 	}
+	return matches, notFollowed, err
+}
+
+func describe(n gitops.NotFollowed) string {
+	return fmt.Sprintf("what the %s deploys is not followed: %s", strings.Replace(n.Ref.String(), " /", " ", 1), n.Reason)
+}
+
+// withNotFollowed adds the likely cause to the error of a release that was not found.
+func withNotFollowed(err error, notFollowed []gitops.NotFollowed) error {
+	const shown = 3
+	for _, n := range notFollowed[:min(len(notFollowed), shown)] {
+		err = fmt.Errorf("%w\nNote that %s", err, describe(n))
+	}
+	return err
+}
+
+// recordedReleases returns the Release of each inventory, by the name of its source.
+func recordedReleases(ctx context.Context, glob config.Source, store *inventory.Store) (map[string]string, error) {
+	ctx, cancel := withTimeout(ctx, glob)
+	defer cancel()
 	inventories, unreadable, err := store.List(ctx)
 	recorded := map[string]string{}
 	for _, inv := range inventories {
@@ -122,18 +180,27 @@ func (l *Loader) matches(ctx context.Context, glob config.Source, store *invento
 	for _, inv := range unreadable {
 		recorded[inv.Source] = ""
 	}
-	return matches, recorded, err
+	return recorded, err
 }
 
 func memberOf(glob config.Source, release follow.Ref, names memberNames) Member {
 	member, reference := Member{Source: glob, Pattern: glob.Name}, release.Namespace+"/"+release.Name
-	member.Follow = &config.Follow{HelmRelease: reference, Path: glob.Follow.Path, Artifact: glob.Follow.Artifact}
+	member.Follow = new(*glob.Follow)
+	member.Follow.HelmRelease, member.Follow.Selector = reference, ""
 	if release.Kind == follow.Application {
 		member.Follow.HelmRelease, member.Follow.Application = "", reference
 	}
 	member.Name = names.choose(glob.Name, reference)
 	names.taken.Insert(member.Name)
 	return member
+}
+
+// standInFor returns a suspended member, through which reports show what was not followed.
+func standInFor(glob config.Source, n gitops.NotFollowed, names memberNames) Member {
+	name := names.choose(glob.Name, path.Join(string(n.Ref.Kind), n.Ref.Namespace, n.Ref.Name))
+	names.taken.Insert(name)
+	src := config.Source{Name: name, Suspend: true, Wave: glob.Wave, Interval: glob.Interval, Timeout: glob.Timeout}
+	return Member{Source: src, Pattern: glob.Name, NotFollowed: describe(n)}
 }
 
 // memberNames is what decides the name of a glob's match.

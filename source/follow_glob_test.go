@@ -7,11 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/crdsync/crdsync/config"
-	"github.com/crdsync/crdsync/test/server"
 )
 
 func TestExpand(t *testing.T) {
@@ -111,59 +109,4 @@ func TestReads(t *testing.T) {
 	want(newLoader(t), true, own, "applications argocd/ get,list,watch")
 	src.Follow.Path = "anywhere"
 	want(newLoader(t), true, own)
-}
-
-func TestFollowPath(t *testing.T) {
-	charts := server.NewChartRepo(t)
-	charts.Add(chart(t, "1.10.0", "olds"))
-	repo, release := strings.ReplaceAll(chartRepo, "CHARTS", charts.URL), releaseAt("1.10.0", "")
-	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(repo + "\r\n---\r\n" + release)
-	must(t, err)
-	bare := func(object string) string { return strings.Replace(object, ", namespace: ns", "", 1) }
-	underFlux := func(spec, release string) files {
-		return files{"repo.yaml": repo, "release.yaml": release,
-			"flux.yaml": "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps}, spec: {" + spec + "}}"}
-	}
-	for name, c := range map[string]struct {
-		files files
-		err   string
-	}{
-		"folders are entered, and other files passed over": {files: files{
-			"a/repo.yml": repo, "b/c/release.yaml": release, "chart/templates/map.yaml": "kind: ConfigMap\n{{ end }}", ".git/release.yaml": release}},
-		"UTF-16 is read":                       {files: files{"all.yaml": wide}},
-		"a kustomization gives the namespace":  {files: files{"kustomization.yaml": "namespace: ns", "a/repo.yaml": bare(repo), "release.yaml": bare(release)}},
-		"a login may be missing":               {files: files{"repo.yaml": strings.Replace(repo, "url:", "secretRef: {name: none}, url:", 1), "release.yaml": release}},
-		"a missing release is named":           {files{"repo.yaml": repo}, "HelmRelease ns/shop does not exist under follow.path"},
-		"a release that does not parse is not": {files{"release.yaml": release + "}"}, "release.yaml: line 1"},
-		"an unquoted version is explained":     {files{"repo.yaml": repo, "release.yaml": strings.Replace(release, "'1.10.0'", "1.10", 1)}, "put quotes around"},
-		"two copies are ambiguous":             {files{"repo.yaml": repo, "base.yaml": release, "overlay.yaml": release}, "base.yaml and overlay.yaml"},
-		"a patch is not ignored": {files{"repo.yaml": repo, "release.yaml": release, "kustomization.yaml": "patches: [{target: {kind: HelmRelease}, patch: x}]"},
-			"kustomize build"},
-		"nor is one of Flux's":             {underFlux("patches: [{target: {kind: HelmRelease}, patch: x}]", release), "flux.yaml patches"},
-		"nor is a variable":                {underFlux("postBuild: {}", releaseAt("1.10.0", "values: {install: '${CRDS:=false}'}")), "postBuild in flux.yaml"},
-		"what cannot apply is passed over": {files: underFlux("postBuild: {}, targetNamespace: ns, patches: [{target: {kind: Deployment}, patch: x}]", release)},
-		"encrypted values are not used": {files{"repo.yaml": repo, "release.yaml": releaseAt("1.10.0", "valuesFrom: [{kind: Secret, name: values}]"),
-			"secret.yaml": coreObject("Secret", "values", "data: {values.yaml: 'ENC[x]'}, sops: {}")}, "SOPS"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			src := config.Source{Name: "followed", Follow: &config.Follow{HelmRelease: "ns/shop", Path: folder(t, c.files)}}
-			if c.err != "" {
-				wantFailure(t, newLoader(t), src, c.err)
-			} else {
-				wantCRDs(t, newLoader(t), src, "olds")
-			}
-		})
-	}
-	t.Run("a namespace that Flux may give is not guessed", func(t *testing.T) {
-		src := config.Source{Name: "followed", Follow: &config.Follow{HelmRelease: "default/shop", Path: folder(t, underFlux("targetNamespace: ns", bare(release)))}}
-		wantFailure(t, newLoader(t), src, "flux.yaml has a targetNamespace")
-	})
-	t.Run("one file is read, and again when it changes", func(t *testing.T) {
-		l, dir := newLoader(t), folder(t, files{"built": repo + "\n---\n" + release, "other.yaml": release})
-		src := config.Source{Name: "followed", Follow: &config.Follow{HelmRelease: "ns/shop", Path: dir + "/built"}}
-		wantCRDs(t, l, src, "olds")
-		charts.Add(chart(t, "1.11.0", "news"))
-		server.WriteFiles(t, dir, files{"built": repo + "\n---\n" + releaseAt("1.11.0", "")})
-		wantCRDs(t, l, src, "news")
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"strings"
 
@@ -31,7 +32,7 @@ type origins struct {
 }
 
 // resolve lets an origin that only provides values files go unverified if no key is of its kind.
-func (o *origins) resolve(ctx context.Context, origin follow.Origin, isRendered bool) (rev *Revision, err error) {
+func (o *origins) resolve(ctx context.Context, origin follow.Origin, isRendered bool, valuesFiles ...string) (rev *Revision, err error) {
 	t := target{
 		locator:  locator{git: origin.Git, oci: origin.OCI, helm: origin.Helm, pin: origin.Pin},
 		insecure: origin.Insecure || o.own.insecure,
@@ -41,12 +42,34 @@ func (o *origins) resolve(ctx context.Context, origin follow.Origin, isRendered 
 	if known := o.resolved[string(key)]; known != nil || err != nil {
 		return known, err
 	}
-	if origin.Artifact != nil {
+	switch {
+	case origin.Artifact != nil:
 		rev, err = o.resolveArtifact(ctx, t, *origin.Artifact)
-	} else {
+	case o.readsWorkTree(origin):
+		inWorkTree := locator{local: &config.Local{Path: origin.WorkTree, Inner: origin.Git.Path}, also: append([]string{".gitmodules"}, valuesFiles...)}
+		if rev, err = o.resolveCopy(ctx, inWorkTree, t.locator); err == nil {
+			// A chart's dependencies get the login that they would get beside the original.
+			host, _ := t.locator.url() // resolveCopy has parsed it.
+			rev.resolved.env.Credentials, rev.resolved.env.Insecure = o.own.credentials.GivenFor(host), t.insecure
+		}
+	default:
 		rev, err = o.logIn(ctx, t, origin)
 	}
 	o.resolved[string(key)] = rev
+	return rev, err
+}
+
+// readsWorkTree is false for a source that asks for signed commits, which a work tree is not.
+func (o *origins) readsWorkTree(origin follow.Origin) bool {
+	return origin.WorkTree != "" && o.own.verify == nil
+}
+
+// resolveCopy reads a copy without credentials. The Locator still names the original.
+func (o *origins) resolveCopy(ctx context.Context, copied, original locator) (*Revision, error) {
+	rev, err := o.Loader.resolve(ctx, target{locator: copied})
+	if err == nil {
+		rev.Locator, err = locatorOf(original)
+	}
 	return rev, err
 }
 
@@ -126,16 +149,12 @@ func (o *origins) logInIfAsked(ctx context.Context, t target, login func(context
 	return rev, nil
 }
 
-// resolveArtifact downloads Flux's copy without credentials. The Locator still names where Flux got it.
 func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config.HTTP) (*Revision, error) {
 	if t.verify != nil {
 		return nil, errors.New("the copy that Flux serves has no signature; remove follow.artifact, or move verify to Flux's source")
 	}
-	rev, err := o.Loader.resolve(ctx, target{locator: locator{http: &artifact}})
+	rev, err := o.resolveCopy(ctx, locator{http: &artifact}, t.locator)
 	if err != nil {
-		return nil, err
-	}
-	if rev.Locator, err = locatorOf(t.locator); err != nil {
 		return nil, err
 	}
 	download := rev.resolved.content.Fetch
@@ -143,6 +162,9 @@ func (o *origins) resolveArtifact(ctx context.Context, t target, artifact config
 		tree, err := download(ctx, into)
 		if mismatch, ok := errors.AsType[*web.MismatchError](err); ok {
 			err = fmt.Errorf("%w as Flux's status says; reconcile its source, or remove follow.artifact", mismatch)
+		} else if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() || err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("%w; Flux's default NetworkPolicies let only its own namespace reach source-controller, "+
+				"so add one that admits crdsync to port 9090, or remove follow.artifact", err)
 		}
 		return tree, err
 	}
@@ -168,6 +190,9 @@ func locatorOf(at locator) (string, error) {
 }
 
 func (o *origins) files(ctx context.Context, origin follow.Origin, pattern string) ([]follow.File, error) {
+	if o.readsWorkTree(origin) {
+		return follow.ReadFiles(origin.WorkTree, pattern, o.opts.Limits.Files)
+	}
 	rev, err := o.resolve(ctx, origin, false)
 	if err != nil {
 		return nil, err
@@ -189,7 +214,7 @@ func (l *Loader) readFiles(ctx context.Context, rev *Revision, pattern func(fetc
 		if err != nil {
 			return nil, err
 		}
-		return follow.ReadFiles(tree.Root, pattern(tree), l.opts.Limits.Files, maxValuesFile)
+		return follow.ReadFiles(tree.Root, pattern(tree), l.opts.Limits.Files)
 	})
 	return files, rev.resolved.env.Redactor.Redact(l.cache.Explain(err))
 }

@@ -48,13 +48,13 @@ func (l *Loader) Reads(ctx context.Context, src config.Source) (reads []Read, co
 	for _, kind := range follow.Sources(src.Follow.Artifact) {
 		watched(kind, "")
 	}
-	reader, err := l.followReader(src.Follow)
+	reader, _, err := l.followReader(ctx, src)
 	if err != nil {
 		return reads, false
 	}
 	releases := []follow.Ref{release}
 	if release.IsGlob() {
-		releases, _, err = l.matches(ctx, src, nil)
+		releases, _, err = l.matches(ctx, src)
 	}
 	complete = err == nil
 	for _, release := range releases {

@@ -9,7 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/yamldoc"
 	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/follow"
 	"github.com/crdsync/crdsync/test/server"
@@ -74,15 +77,21 @@ func newHomes(t *testing.T) homes {
 // cluster, statuses included, or are what path reads if that is set.
 func following(t *testing.T, f config.Follow, manifests ...string) (*Loader, config.Source) {
 	t.Helper()
-	dir := folder(t, files{"all.yaml": strings.Join(manifests, "\n---\n")})
 	src := config.Default().NewSource()
 	src.Name, src.Follow = "followed", &f
 	if f.Path != "" {
-		f.Path = dir
+		f.Path = folder(t, files{"all.yaml": strings.Join(manifests, "\n---\n")})
 		return newLoader(t), src
 	}
-	cluster, err := new(follow.Folders).Open(dir, config.Default().Limits)
+	cluster := &follow.Folder{Manifests: map[follow.Ref]*follow.Manifest{}}
+	documents, err := yamldoc.Parse([]byte(strings.Join(manifests, "\n---\n")))
 	must(t, err)
+	for _, document := range documents {
+		var object unstructured.Unstructured
+		must(t, follow.Decode(document, &object))
+		ref := follow.Ref{Kind: follow.Kind(object.GetKind()), Namespace: object.GetNamespace(), Name: object.GetName()}
+		cluster.Manifests[ref] = &follow.Manifest{Object: object.Object}
+	}
 	return NewLoader(Options{CacheDir: t.TempDir(), Cluster: cluster}), src
 }
 

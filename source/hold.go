@@ -22,7 +22,7 @@ func (l *Loader) HelmReleases(ctx context.Context, src config.Source) (releases 
 	if src.Follow == nil || src.Follow.HelmRelease == "" {
 		return nil, nil
 	}
-	reader, err := l.followReader(src.Follow)
+	reader, _, err := l.followReader(ctx, src)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/render"
+	"github.com/crdsync/crdsync/source/internal/verify"
 )
 
 // needs fetches what one render asks for: dependencies and remote bases.
@@ -34,6 +35,11 @@ type download struct {
 	done chan struct{}
 	dir  string
 	err  error
+}
+
+func (l *Loader) newNeeds(env fetch.Env, dir string, budget *archive.Budget) *needs {
+	env.Keys, env.IndexFile = verify.Keys{}, "" // These are for the source itself, and not for its dependencies.
+	return &needs{env: env, dir: dir, budget: budget, wait: l.downloadWait, started: map[render.Need]*download{}}
 }
 
 // run renders. If a server is slow, the render gives up its slot to other

@@ -65,6 +65,22 @@ func TestOCILayers(t *testing.T) {
 	const imageLayer = "application/vnd.oci.image.layer.v1.tar+gzip"
 	registry.Push("charts/shop", "image", settings, blob(imageLayer, []byte("a")), blob(imageLayer, []byte("b")))
 	wantFailure(t, l, inRegistry(registry, "image"), "neither a Helm chart nor a Flux artifact")
+
+	image, program := blob("application/vnd.oci.image.config.v1+json", []byte("{}")), "\x7fELF\x02\x01\x01\x00"+noise(600)
+	layer := func(content files) server.Blob { return blob(imageLayer, server.TarGz(t, content)) }
+	for tag, layers := range map[string][]server.Blob{
+		"program": {layer(files{"manager": program})}, "layers": {layer(files{"a": "a"}), layer(files{"b": "b"})},
+		"settings": {layer(files{"etc/a.json": program, "bin/sh": server.Link("/bin/busybox")})}, "bare": {blob(imageLayer, []byte(program))},
+	} {
+		registry.Push("charts/shop", tag, image, layers...)
+		wantFailure(t, l, inRegistry(registry, tag), "is a container image")
+	}
+	registry.Push("charts/shop", "manifests", image, layer(files{"crds/a.yaml": crd("apples")}))
+	wantCRDs(t, l, inRegistry(registry, "manifests"), "apples")
+	registry.Push("charts/shop", "binary", settings, blob("application/wasm", []byte(program)))
+	wantFailure(t, l, inRegistry(registry, "binary"), "is binary data, and holds no manifests")
+	registry.PushFlux("charts/shop", "prose", files{"README.md": "Hello"})
+	wantFailure(t, l, inRegistry(registry, "prose"), "holds no manifests at all")
 }
 
 func TestOCIUnchangedChartIsNotDownloaded(t *testing.T) {

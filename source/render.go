@@ -10,7 +10,6 @@ import (
 
 	"github.com/crdsync/crdsync/source/internal/archive"
 	"github.com/crdsync/crdsync/source/internal/render"
-	"github.com/crdsync/crdsync/source/internal/verify"
 )
 
 // outcome is the cache's record of a render.
@@ -18,13 +17,16 @@ type outcome struct {
 	Result render.Result
 	// NoCRDs is the message of an error that matches ErrNoCRDs.
 	NoCRDs string
+	Hidden render.Hidden
 }
 
-type noCRDsError string
+type noCRDsError struct{ *render.NoCRDsError }
 
-func (e noCRDsError) Error() string { return string(e) }
+func (e noCRDsError) Unwrap() error { return e.NoCRDsError }
 
-func (noCRDsError) Unwrap() error { return ErrNoCRDs }
+func (e noCRDsError) Is(target error) bool {
+	return target == ErrHiddenCRDs && e.Hidden == render.SwitchedOff
+}
 
 // Render fetches, verifies and renders a revision that Resolve returned. The
 // result is cached, and so is ErrNoCRDs. An empty kubeVersion is client-go's.
@@ -48,7 +50,7 @@ func (l *Loader) Render(ctx context.Context, rev *Revision, kubeVersion string) 
 		}
 	}
 	if out.NoCRDs != "" {
-		return nil, noCRDsError(out.NoCRDs)
+		return nil, noCRDsError{&render.NoCRDsError{Message: out.NoCRDs, Hidden: out.Hidden}}
 	}
 	return newBundle(rev, out.Result), nil
 }
@@ -89,17 +91,16 @@ func (l *Loader) render(ctx context.Context, rev *resolved, kubeVersion string) 
 	if err != nil {
 		return outcome{}, err
 	}
-	n := needs{env: rev.env, dir: work.Dir, budget: budget, wait: l.downloadWait, started: map[render.Need]*download{}}
-	n.env.Keys, n.env.IndexFile = verify.Keys{}, "" // These are for the source itself, and not for its dependencies.
 	s := rev.settings
-	result, err := n.run(ctx, render.Request{
+	result, err := l.newNeeds(rev.env, work.Dir, budget).run(ctx, render.Request{
 		Root: tree.Root, Path: tree.Path, Packaged: tree.Packaged, Form: s.Form, OutDir: outDir, KubeVersion: kubeVersion, Limits: l.opts.Limits,
 		ReleaseName: s.ReleaseName, Namespace: s.ReleaseNamespace,
 		ChartValuesFiles: s.ChartValuesFiles, IgnoreMissingValuesFiles: s.IgnoreMissingValuesFiles, Values: s.Values, SecretValues: s.SecretValues, Command: s.Command,
+		Unknown: s.Unknown, SwitchOn: s.SwitchOn, PostRenderers: s.PostRenderers,
 		Include: s.Include, Exclude: s.Exclude, Patches: s.Patches, RemoteBases: s.RemoteBases,
 	})
-	if errors.Is(err, ErrNoCRDs) {
-		return outcome{NoCRDs: rev.env.Redactor.Redact(err).Error()}, nil
+	if none, ok := errors.AsType[*render.NoCRDsError](err); ok {
+		return outcome{NoCRDs: rev.env.Redactor.Redact(err).Error(), Hidden: none.Hidden}, nil
 	} else if err != nil {
 		return outcome{}, err
 	}

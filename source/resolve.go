@@ -80,16 +80,8 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := fetch.Env{
-		Cache:       l.cache,
-		Limits:      l.opts.Limits,
-		UserAgent:   strings.TrimSuffix("crdsync/"+l.opts.ToolVersion, "/"),
-		Credentials: t.credentials.GivenFor(host),
-		Redactor:    new(credentials.Redactor),
-		Keys:        keys,
-		Insecure:    t.insecure,
-		IndexFile:   t.indexFile,
-	}
+	env := l.newEnv(t.credentials.GivenFor(host), keys)
+	env.Insecure, env.IndexFile = t.insecure, t.indexFile
 	path := fetch.Clean(t.locator.path())
 	if path == "." {
 		path = ""
@@ -114,4 +106,11 @@ func (l *Loader) resolve(ctx context.Context, t target) (*Revision, error) {
 		Inputs:   cache.Digest(inputs),
 		resolved: &resolved{content, env, t.settings, t.locator},
 	}, nil
+}
+
+func (l *Loader) newEnv(login credentials.Credentials, keys verify.Keys) fetch.Env {
+	return fetch.Env{
+		Cache: l.cache, Limits: l.opts.Limits, UserAgent: strings.TrimSuffix("crdsync/"+l.opts.ToolVersion, "/"),
+		Credentials: login, Redactor: new(credentials.Redactor), Keys: keys,
+	}
 }

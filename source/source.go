@@ -7,8 +7,10 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -18,13 +20,16 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/inventory"
 	"github.com/crdsync/crdsync/source/internal/cache"
-	"github.com/crdsync/crdsync/source/internal/follow"
 	"github.com/crdsync/crdsync/source/internal/local"
 	"github.com/crdsync/crdsync/source/internal/render"
 )
 
 // ErrNoCRDs matches the error of a revision that yields no CRDs.
 var ErrNoCRDs = render.ErrNoCRDs
+
+// ErrHiddenCRDs matches an ErrNoCRDs that is no proof: the chart's CRDs are switched
+// off, or a release in a file deploys further releases, which were not followed.
+var ErrHiddenCRDs = errors.New("there may be CRDs that were not checked")
 
 // ServeRenderChild does the work of a render's process and exits, if this
 // process is one. Call it first in main, and in TestMain.
@@ -55,9 +60,10 @@ type Options struct {
 
 // Loader resolves and renders sources. It is safe for concurrent use.
 type Loader struct {
-	opts    Options
-	cache   *cache.Cache
-	folders follow.Folders
+	opts  Options
+	cache *cache.Cache
+	// searches has a *search for each follow.path.
+	searches sync.Map
 	// downloadWait is how long a render keeps its process and its slot while it waits for a server.
 	downloadWait time.Duration
 }
@@ -108,6 +114,8 @@ type CRD struct {
 	NeighbourWrites string
 	// CoWriter is set in its place if the source holds that release.
 	CoWriter *inventory.CoWriter
+	// NotVerified is set if a release in a file asks for a signature that the source has no key for, and says so.
+	NotVerified string
 }
 
 // Duplicate is a CRD's name, and a file for each of its contents.

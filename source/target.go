@@ -20,12 +20,10 @@ import (
 	"github.com/crdsync/crdsync/source/internal/httpfile"
 	"github.com/crdsync/crdsync/source/internal/local"
 	"github.com/crdsync/crdsync/source/internal/oci"
-	"github.com/crdsync/crdsync/source/internal/render"
+	"github.com/crdsync/crdsync/source/internal/render/form"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 )
-
-// Values files are parsed outside the render's limits. Those of the largest charts are under 1 MiB.
-const maxValuesFile config.Size = 8 << 20
 
 const defaultReleaseNamespace = "default"
 
@@ -50,18 +48,23 @@ type locator struct {
 	// pin is the commit or manifest digest that Flux or Argo CD has resolved. If it
 	// is set it is fetched, and the locator gives only the version.
 	pin string
+	// also names more files that a render of a local folder may read.
+	also []string
 }
 
 // settings are all that decides a render, beside the content and the path.
 type settings struct {
-	Form                          render.Form
+	Form                          form.Preference
 	ReleaseName, ReleaseNamespace string
 	// ChartValuesFiles are in the source, and go beneath Values.
 	ChartValuesFiles         []string
 	IgnoreMissingValuesFiles bool
 	Values                   map[string]any
 	SecretValues             bool
-	Command                  *helm.Command `json:",omitempty"`
+	Command                  *helm.Command           `json:",omitempty"`
+	Unknown                  []helm.Unknown          `json:",omitempty"`
+	SwitchOn                 bool                    `json:",omitzero"`
+	PostRenderers            kustomize.PostRenderers `json:",omitzero"`
 
 	Include, Exclude []string
 	Patches          []config.Patch
@@ -87,7 +90,7 @@ func (l *Loader) targetOf(ctx context.Context, src config.Source) (target, error
 		},
 	}
 	if c := src.HelmCommand; c != nil && err == nil {
-		t.indexFile, t.settings.Command = c.IndexFile, &helm.Command{IsUpgrade: c.IsUpgrade, APIVersions: c.APIVersions, Defaults: c.Defaults}
+		t.indexFile, t.settings.Command = c.IndexFile, &helm.Command{HelmVersion: c.HelmVersion, IsUpgrade: c.IsUpgrade, APIVersions: c.APIVersions, Defaults: c.Defaults}
 		if src.Auth == nil {
 			t.credentials, err = credentials.FromHelm("the login in Helm's flags", c.Login)
 		}
@@ -138,12 +141,12 @@ func readValuesFile(path string) (map[string]any, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(maxValuesFile)+1))
+	data, err := io.ReadAll(io.LimitReader(file, int64(follow.MaxValues)+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > int(maxValuesFile) {
-		return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", path, maxValuesFile)
+	if len(data) > int(follow.MaxValues) {
+		return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", path, follow.MaxValues)
 	}
 	values, err := helmvalues.Parse(data)
 	if err != nil {
@@ -199,7 +202,7 @@ func (c locator) resolve(ctx context.Context, env fetch.Env) (*fetch.Revision, e
 	case c.http != nil:
 		return httpfile.Resolve(ctx, env, *c.http)
 	case c.local != nil:
-		return local.Resolve(ctx, env, *c.local)
+		return local.Resolve(ctx, env, *c.local, c.also...)
 	}
 	return nil, errors.New("the source has no locator; add one of git, oci, helm, http and local")
 }

@@ -55,6 +55,7 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 	cmd.Flags().StringVar(&before.ref, "old-ref", "", "the Git branch, tag or commit of OLD, by `name`")
 	cmd.Flags().StringVar(&after.ref, "new-ref", "", "the Git branch, tag or commit of NEW, by `name`")
 	kubeVersion := addKubeVersion(cmd)
+	strict := addStrict(cmd)
 	flags.addLocatorFlags()
 	cmd.Flags().AddFlagSet(flags.set)
 
@@ -116,7 +117,7 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 		if err != nil {
 			return err
 		}
-		return printDiff(cmd.OutOrStdout(), output, changes)
+		return cmp.Or(printDiff(cmd.OutOrStdout(), output, changes), strict.check(cmd, updated.releases))
 	}
 	return cmd
 }

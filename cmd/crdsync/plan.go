@@ -38,6 +38,7 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
 	var opts sync.Options
 	cmd.Flags().BoolVar(&opts.Diff, "diff", false, "show what changes in each CRD, and whether that hurts an object here")
 	addAllObjects(cmd, &opts.AllObjects)
+	strict := addStrict(cmd)
 	selected.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := runOnce(cmd, g, &selected, args, opts, (*sync.Syncer).Plan)
@@ -50,7 +51,7 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
 			printer.New(cmd.OutOrStdout()).PlanMarkdown(result)
 			show = func(*printer.Printer, report.Report) {}
 		}
-		err = cmp.Or(printReport(cmd, output, result, show), exitFor(result))
+		err = cmp.Or(printReport(cmd, output, result, show), exitFor(result), strict.check(cmd, result.Releases))
 		if err == nil && *detailed && slices.ContainsFunc(result.Sources, report.Source.HasChanges) {
 			return exitChanges
 		}

@@ -36,6 +36,7 @@ It needs a cluster only for follow and for Secrets.`,
 	var selected selection
 	output := addFormat(cmd, "yaml", "json")
 	kubeVersion := addKubeVersion(cmd)
+	strict := addStrict(cmd)
 	selected.addFlags(cmd)
 	// Accepted, so that a sync's command line works here too.
 	for _, name := range []string{"adopt", "migrate", "allow", "backup", "prune", "prune-after", "prune-limit", "observe", "suspend"} {
@@ -56,7 +57,7 @@ It needs a cluster only for follow and for Secrets.`,
 		} else {
 			err = rendered.writeYAML(out)
 		}
-		return errors.Join(err, out.Flush())
+		return cmp.Or(err, out.Flush(), strict.check(cmd, rendered.releases))
 	}
 	return cmd
 }
@@ -77,20 +78,25 @@ func renderConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names 
 		return nil, err
 	}
 	for _, member := range members {
-		if !member.IsNamed(names) && (len(names) > 0 || member.Suspend) {
+		if !member.IsNamed(names) && (len(names) > 0 || member.Suspend && member.NotFollowed == "") {
 			continue
 		}
-		if err = member.Err; err == nil {
+		if err = member.Err; member.NotFollowed != "" {
+			err = errors.New(member.NotFollowed)
+		} else if err == nil {
 			err = rendered.add(cmd.Context(), member.Source, kubeVersion)
 		}
+		count := member.Count(err)
+		rendered.releases.Add(count)
 		switch isMatch := member.Pattern != ""; {
-		case isMatch && errors.Is(err, source.ErrUnfollowable):
+		case isMatch && count.NotFollowed > 0:
 			cmd.PrintErrf("Skipped %s: %s\n", member.Name, prose.Inert(err.Error()))
 		case err != nil && (!isMatch || !errors.Is(err, source.ErrNoCRDs)):
 			return nil, fmt.Errorf("%s: %w", member.Name, err)
 		}
 	}
 	printer.New(cmd.ErrOrStderr()).Findings(rendered.findings)
+	printer.New(cmd.ErrOrStderr()).Releases(rendered.releases)
 	if rendered.skipped > 0 {
 		cmd.PrintErrf("Skipped %s of other kinds.\n", prose.Count(rendered.skipped, "object"))
 	}
@@ -107,6 +113,7 @@ type renderedSet struct {
 	byName   map[string]renderedCRD
 	findings []report.Finding
 	skipped  int
+	releases report.Releases
 }
 
 type renderedCRD struct {

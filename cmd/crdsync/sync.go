@@ -34,13 +34,14 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 	output := addFormat(cmd, "text", "json")
 	var opts sync.Options
 	addAllObjects(cmd, &opts.AllObjects)
+	strict := addStrict(cmd)
 	selected.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := runOnce(cmd, g, &selected, args, opts, (*sync.Syncer).Sync)
 		if err != nil {
 			return err
 		}
-		return cmp.Or(printReport(cmd, output, result, (*printer.Printer).Sync), exitFor(result))
+		return cmp.Or(printReport(cmd, output, result, (*printer.Printer).Sync), exitFor(result), strict.check(cmd, result.Releases))
 	}
 	return cmd
 }

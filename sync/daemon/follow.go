@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	gosync "sync"
 	"time"
@@ -118,12 +119,14 @@ func named(name string) func(source.Member) bool {
 // it had, with the settings that it has now.
 func (f *follower) earlierMembers(failed source.Member, others []source.Member) []source.Member {
 	var members []source.Member
-	if before, known := f.globs[failed.Name]; known && *before.Follow == *failed.Follow {
+	if before, known := f.globs[failed.Name]; known && reflect.DeepEqual(before.Follow, failed.Follow) {
 		for _, member := range f.members {
 			if member.Pattern == failed.Name && !slices.ContainsFunc(others, named(member.Name)) {
-				src := failed.Source
-				src.Name, src.Follow = member.Name, member.Follow
-				members = append(members, source.Member{Source: src, Pattern: failed.Name})
+				if src := failed.Source; member.NotFollowed == "" {
+					src.Name, src.Follow = member.Name, member.Follow
+					member.Source = src
+				}
+				members = append(members, member)
 			}
 		}
 	}

@@ -51,7 +51,7 @@ sources:
   - {name: fleet, follow: {helmRelease: "fl*/*"}}
   - {name: late, follow: {helmRelease: "flux/late*"}, hold: false}
   - {name: spared, follow: {helmRelease: flux/spared}, hold: false}
-  - {name: operator, follow: {application: apps/operator}}
+  - {name: operator, follow: {application: apps/operator, destinations: [prod, "https://Prod.example.com"]}}
   - {name: free, follow: {application: flux/free}, hold: false}
   - {name: platform, follow: {application: "flux/*", selector: "team = platform, tier notin (test, dev), !skip"}}
 `
@@ -127,6 +127,9 @@ func wantOnlyHeldSyncsToWait(e *harness.Env) {
 		"the sync of a followed Application":     {"apps/operator", "", here, sync, true},
 		"a sync that names no revision":          {"apps/operator", "", here, "operation: {sync: {}}", true},
 		"a destination by name":                  {"apps/operator", "", "destination: {name: in-cluster}", sync, true},
+		"another name of this cluster":           {"apps/operator", "", "destination: {name: prod}", sync, true},
+		"another URL of this cluster":            {"apps/operator", "", "destination: {server: 'https://prod.example.com/'}", sync, true},
+		"a name that another source gives it":    {"flux/a", platform, "destination: {name: prod}", sync, false},
 		"an edit":                                {"apps/operator", "", here, "spec: {project: other}", false},
 		"an operation that is no sync":           {"apps/operator", "", here, "operation: {info: []}", false},
 		"a dry run":                              {"apps/operator", "", here, "operation: {sync: {dryRun: true}}", false},

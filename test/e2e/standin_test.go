@@ -21,7 +21,7 @@ func TestWhatIsLeftOfALinkIsNoRemoval(t *testing.T) {
 	uid := e.CRD(widget.Name()).UID
 
 	wantText(t, sync(failed, "../../config/crd/widgets.yaml").Error, "crds/widgets.yaml", "only a path")
-	wantText(t, sync(failed, "\x1f\x8b\x08\x00").Error, "crds/widgets.yaml", "cannot be read as text")
+	wantText(t, sync(failed, "\x1f\x8b\x08\x00").Error, "crds/widgets.yaml", "is binary data")
 	wantEqual(t, "the CRD's UID", e.CRD(widget.Name()).UID, uid)
 
 	wantEqual(t, "the action on a real removal", actions(sync(done, "# Widgets are gone.\n"))[widget.Name()], report.Prune)

@@ -15,6 +15,7 @@ they get a release: those that name one, and then the globs.
   {{- with get $follow $.kind }}
     {{- $reference := toString . | lower }}
     {{- $follower := dict "reference" $reference "pattern" (include "crdsync.globPattern" $reference) "selector" ($follow.selector | default "" | toString) "holds" (include "crdsync.holds" $source) }}
+    {{- $_ := merge $follower (pick $follow "destinations" "onlydestinations") }}
     {{- if regexMatch `[*?\[\\]` $reference }}
       {{- $globs = append $globs $follower }}
     {{- else }}
@@ -107,6 +108,23 @@ they get a release: those that name one, and then the globs.
 {{- end }}
 {{- end }}
 
+{{/* CEL that is true for an Application whose destination is this cluster, by what a follower knows of its names. */}}
+{{- define "crdsync.celForThisCluster" -}}
+{{- $names := list }}
+{{- $servers := list }}
+{{- range ternary .destinations (compact (list .destinations)) (kindIs "slice" .destinations) }}
+  {{- $server := toString . | lower | trimSuffix "/" }}
+  {{- $names = append $names (toString .) }}
+  {{- $servers = concat $servers (list $server (print $server "/")) }}
+{{- end }}
+{{- $byServer := printf "object.spec.destination.server.lowerAscii() in %s" (toJson $servers) }}
+{{- if not (include "crdsync.isTrue" .onlydestinations) }}
+  {{- $names = append $names "in-cluster" }}
+  {{- $byServer = print "object.spec.destination.server.contains('//kubernetes.default.svc')" (ternary (print " || " $byServer) "" (not (empty $servers))) }}
+{{- end -}}
+(has(object.spec.destination.server) && object.spec.destination.server != '' ? {{ $byServer }} : has(object.spec.destination.name) && object.spec.destination.name in {{ toJson $names }})
+{{- end }}
+
 {{/* CEL that is true for a held Application, or nothing if no source holds one. */}}
 {{- define "crdsync.celHeldApplication" -}}
 {{- $held := list }}
@@ -114,8 +132,11 @@ they get a release: those that name one, and then the globs.
 {{- range include "crdsync.followers" (dict "root" . "kind" "application") | fromJsonArray }}
   {{- $follows := include "crdsync.celMatches" (dict "text" "(request.namespace + '/' + request.name)" "patterns" (list .pattern)) }}
   {{- with .selector }}{{ $follows = printf "%s && %s" $follows (include "crdsync.celSelects" .) }}{{ end }}
+  {{- $here := printf "%s && %s" $follows (include "crdsync.celForThisCluster" .) }}
   {{- if .holds }}
-    {{- $held = append $held (print $follows $notTaken) }}
+    {{- $held = append $held (print $here $notTaken) }}
+  {{- else if include "crdsync.isTrue" .onlydestinations }}
+    {{- $notTaken = printf "%s && !(%s)" $notTaken $here }}
   {{- else }}
     {{- $notTaken = printf "%s && !(%s)" $notTaken $follows }}
   {{- end }}

@@ -109,11 +109,6 @@ webhooks:
           !has(object.status) || !has(object.status.history) ||
           !object.status.history.exists(past, ['revision', 'revisions', 'source', 'sources'].all(key,
           !(key in object.operation.sync) || key in past && past[key] == object.operation.sync[key]))
-      - name: for-this-cluster
-        expression: >-
-          has(object.spec.destination.server) && object.spec.destination.server != '' ?
-          object.spec.destination.server.contains('//kubernetes.default.svc') :
-          has(object.spec.destination.name) && object.spec.destination.name == 'in-cluster'
       - name: not-for-a-namespace-that-crdsync-needs
         expression: >-
           !has(object.spec.destination.namespace) || !(object.spec.destination.namespace in {{ $unheldNamespaces }})

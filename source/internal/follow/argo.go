@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"path"
 	"reflect"
 	"regexp"
@@ -20,7 +19,8 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/internal/semtag"
-	"github.com/crdsync/crdsync/source/internal/render"
+	"github.com/crdsync/crdsync/source/internal/render/form"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 )
 
 var (
@@ -36,11 +36,13 @@ type application struct {
 	Spec     struct {
 		appSources
 		Project        string
-		Destination    struct{ Server, Name, Namespace string }
+		Destination    destination
 		SourceHydrator *struct{}
 	}
 	Status struct {
-		Sync struct {
+		SourceType  string
+		SourceTypes []string
+		Sync        struct {
 			ComparedTo appSources
 			Revision   string
 			Revisions  []string
@@ -67,7 +69,7 @@ type appSource struct {
 	Kustomize struct {
 		Namespace, NamePrefix, NameSuffix, KubeVersion string
 		Components                                     []string
-		Patches                                        []patch
+		Patches                                        []kustomize.Patch
 	}
 }
 
@@ -80,12 +82,15 @@ func (s appSources) all() []appSource {
 
 func (r Reader) applicationParts(ctx context.Context, object *unstructured.Unstructured) ([]Part, error) {
 	var app application
-	if err := decode(object.Object, &app); err != nil {
+	if err := Decode(object.Object, &app); err != nil {
 		return nil, err
 	}
 	switch {
-	case !app.isForThisCluster():
-		return nil, unfollowable("its destination is not in-cluster, so it is for another cluster; run crdsync against that one, and %s", ownLocator)
+	case !r.Destinations.include(app.Spec.Destination):
+		to := cmp.Or(app.Spec.Destination.Server, app.Spec.Destination.Name)
+		return nil, fmt.Errorf("%w: %w, %q; if that is this one, add it to follow.destinations", ErrUnfollowable, ErrElsewhere, to)
+	case app.Status.SourceType == "Plugin" || slices.Contains(app.Status.SourceTypes, "Plugin"):
+		return nil, unfollowable("its status says that a plugin renders it; %s", ownLocator)
 	case app.Spec.SourceHydrator != nil:
 		return nil, unfollowable("it has a sourceHydrator; %s", ownLocator)
 	}
@@ -115,12 +120,28 @@ func specOfSource(app *unstructured.Unstructured, index int) any {
 	return spec["source"]
 }
 
-func (a application) isForThisCluster() bool {
-	if a.Spec.Destination.Server == "" {
-		return a.Spec.Destination.Name == "in-cluster"
+// Use is a path that an Application reads in a Git repository: a folder that it renders, or a values file.
+type Use struct {
+	Git        *config.Git
+	IsRendered bool
+}
+
+// Uses returns those of an Application.
+func Uses(object map[string]any) (uses []Use) {
+	var app application
+	_ = Decode(object, &app) // Following it reports what is wrong.
+	values := appValues{app: app}
+	for _, source := range app.Spec.all() {
+		uses, values.source = append(uses, Use{source.origin().Git, source.Path != ""}), source
+		for _, name := range source.Helm.ValueFiles {
+			if ref, inner := values.locate(name); ref != "" {
+				lender := app.Spec.all()[values.refSource(ref)].appLocator
+				lender.Path = inner
+				uses = append(uses, Use{Git: lender.origin().Git})
+			}
+		}
 	}
-	server, err := url.Parse(a.Spec.Destination.Server)
-	return err == nil && strings.TrimSuffix(server.Hostname(), ".cluster.local") == "kubernetes.default.svc"
+	return slices.DeleteFunc(uses, func(use Use) bool { return use.Git == nil })
 }
 
 func (r Reader) applicationPart(ctx context.Context, app application, index int, written any) (part Part, err error) {
@@ -133,21 +154,21 @@ func (r Reader) applicationPart(ctx context.Context, app application, index int,
 			return part, err
 		}
 	}
-	switch kustomize := source.Kustomize; {
+	switch settings := source.Kustomize; {
 	case source.Plugin != nil:
 		return part, unfollowable("a plugin renders it; %s", ownLocator)
-	case len(kustomize.Components) > 0:
+	case len(settings.Components) > 0:
 		return part, unfollowable("it has kustomize.components; move them into its kustomization")
-	case mayPatchCRDs(kustomize.Patches):
+	case len(kustomize.ForCRDs(settings.Patches)) > 0:
 		part.UnsupportedSetting = "kustomize.patches"
-	case kustomize.Namespace+kustomize.NamePrefix+kustomize.NameSuffix != "":
+	case settings.Namespace+settings.NamePrefix+settings.NameSuffix != "":
 		part.UnsupportedSetting = "kustomize.namespace, namePrefix or nameSuffix"
 	}
 	part.ReleaseName = cmp.Or(source.Helm.ReleaseName, app.Metadata.Name)
 	part.Namespace = cmp.Or(source.Helm.Namespace, app.Spec.Destination.Namespace, "default")
 	part.SkipsCRDs, part.KubeVersion = source.Helm.SkipCrds, cmp.Or(source.Helm.KubeVersion, source.Kustomize.KubeVersion)
 	if source.Chart == "" {
-		part.Form, part.Directory = source.form(), &source.Directory
+		part.Form, part.Directory, part.Patches = source.form(), &source.Directory, source.Kustomize.Patches
 	}
 	part.Values, err = appValues{r, app, source, part.Origin}.merge(ctx)
 	return part, err
@@ -155,14 +176,14 @@ func (r Reader) applicationPart(ctx context.Context, app application, index int,
 
 // form follows https://argo-cd.readthedocs.io/en/stable/user-guide/tool_detection/:
 // a tool's settings choose it, and Argo CD drops those that are empty.
-func (s appSource) form() render.Form {
+func (s appSource) form() form.Preference {
 	switch {
 	case s.Directory != Directory{}:
-		return render.OnlyManifests
+		return form.OnlyManifests
 	case !reflect.ValueOf(s.Helm).IsZero():
-		return render.ChartFirst
+		return form.ChartFirst
 	}
-	return render.KustomizationFirst
+	return form.KustomizationFirst
 }
 
 // overridden applies the files by which a repository changes an Application's parameters.
@@ -182,7 +203,7 @@ func (r Reader) overridden(ctx context.Context, origin Origin, app application, 
 		}
 	}
 	var changed appSource
-	err = decode(written, &changed)
+	err = Decode(written, &changed)
 	changed.appLocator = source.appLocator
 	return changed, err
 }
@@ -204,10 +225,10 @@ func mergePatch(fields any, patchFile []byte) (json.RawMessage, error) {
 // exact version needs no status.
 func (r Reader) applicationOrigin(app application, index int) (Origin, error) {
 	locator := app.Spec.all()[index].appLocator
-	origin := locator.origin()
+	origin := r.inWorkTree(locator.origin())
 	origin.Login, origin.LoginListsSecrets = r.argoLogin(app.Metadata.Namespace, locator.RepoURL), true
 	switch revision := app.resolved(index); {
-	case r.FromFiles, origin.Helm != nil && semtag.IsExact(locator.TargetRevision):
+	case r.Folder != nil, origin.Helm != nil && semtag.IsExact(locator.TargetRevision):
 	case origin.Git != nil && commitHash.MatchString(locator.TargetRevision):
 		origin.Pin = locator.TargetRevision
 	case origin.Git != nil && commitHash.MatchString(revision):

@@ -70,7 +70,7 @@ func (r Reader) fromArgoSecret(ctx context.Context, from Ref, data map[string][]
 		"identity": data["sshPrivateKey"], "tls.crt": data["tlsClientCertData"], "tls.key": data["tlsClientCertKey"],
 	}
 	if len(renamed["identity"]) > 0 {
-		hosts, _, err := r.Data(ctx, Ref{configMap, from.Namespace, "argocd-ssh-known-hosts-cm"})
+		hosts, _, err := r.Data(ctx, Ref{ConfigMap, from.Namespace, "argocd-ssh-known-hosts-cm"})
 		if err != nil {
 			return credentials.Credentials{}, err
 		}

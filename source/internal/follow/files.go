@@ -2,6 +2,8 @@ package follow
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,11 +18,12 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/fetch"
-	"github.com/crdsync/crdsync/source/internal/render"
-	"github.com/crdsync/crdsync/source/internal/render/helm"
-	"github.com/crdsync/crdsync/source/internal/render/kustomize"
+	"github.com/crdsync/crdsync/source/internal/render/form"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
+
+// MaxValues bounds values files, which are parsed outside the render's limits. Those of the largest charts are under 1 MiB.
+const MaxValues config.Size = 8 << 20
 
 // Directory is Argo CD's selection of the manifests in a folder.
 type Directory struct {
@@ -28,56 +31,37 @@ type Directory struct {
 	Include, Exclude string
 }
 
-// ReadFiles returns the files under root that have a name or match a glob, in
-// lexical order. Together they may be no larger than limit.
-func ReadFiles(root, pattern string, maxFiles int, limit config.Size) ([]File, error) {
+// ReadFiles is FilesIn for a folder.
+func ReadFiles(root, pattern string, maxFiles int) ([]File, error) {
 	source, err := tree.Open(root, "")
 	if err != nil {
 		return nil, err
 	}
 	defer source.Close()
-	names, err := matching(source, strings.TrimLeft(pattern, "/"), maxFiles)
-	var files []File
-	for left := int64(limit); err == nil && len(files) < len(names); {
-		file := File{Name: names[len(files)]}
-		var info fs.FileInfo
-		if _, info, err = source.Resolve(file.Name); err != nil {
-			break
-		}
-		if left -= info.Size(); left < 0 {
-			return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", pattern, limit)
-		}
-		file.Data, err = source.Read(file.Name)
-		files = append(files, file)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return files, err
+	return FilesIn(source, pattern, maxFiles)
 }
 
-func matching(source *tree.Tree, pattern string, maxFiles int) (names []string, err error) {
-	wild := strings.IndexAny(pattern, "*?[")
-	if wild < 0 {
-		return []string{pattern}, nil
+// FilesIn returns the files that have a name or match a glob, in lexical order.
+func FilesIn(source *tree.Tree, pattern string, maxFiles int) (files []File, err error) {
+	entries, err := source.Glob(strings.TrimLeft(pattern, "/"), maxFiles)
+	if err != nil {
+		return nil, err
 	}
-	nested, errNested := glob.Compile("/"+pattern, '/')
-	// In Argo CD, ** also matches zero folders.
-	flat, errFlat := glob.Compile(strings.ReplaceAll("/"+pattern, "/**/", "/"), '/')
-	if errors.Join(errNested, errFlat) != nil {
-		return nil, fmt.Errorf("%q is not a glob; use *, ** and ?", pattern)
-	}
-	deep := strings.Contains(pattern[wild:], "/")
-	err = source.Walk(path.Dir(pattern[:wild]+"x"), maxFiles, func(entry tree.Entry) error {
-		switch {
-		case entry.Info.IsDir() && !deep:
-			return fs.SkipDir
-		case !entry.Info.IsDir() && (nested.Match("/"+entry.Name) || flat.Match("/"+entry.Name)):
-			names = append(names, entry.Name)
+	left := int64(MaxValues)
+	for _, entry := range entries {
+		if entry.Info.IsDir() {
+			continue
 		}
-		return nil
-	})
-	return names, err
+		if left -= entry.Info.Size(); left < 0 {
+			return nil, fmt.Errorf("%s is larger than %s; keep only the values that affect CRDs", pattern, MaxValues)
+		}
+		data, err := source.Read(entry.Name)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, File{entry.Name, data})
+	}
+	return files, nil
 }
 
 // Trim removes from a fetched copy of the part what the neighbour would not read.
@@ -99,9 +83,8 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 			ignored = append(ignored, defaults)
 		}
 	}
-	isPlain := !helm.IsChart(source, fetched.Path) && kustomize.FileIn(source, fetched.Path) == ""
-	if p.Directory != nil && (isPlain || p.Form == render.OnlyManifests) {
-		if ignored, err = p.Directory.ignored(source, fetched.Path, maxFiles); err != nil {
+	if p.Directory != nil && p.Form.Of(source, fetched.Path) == form.Manifests {
+		if _, ignored, err = p.Directory.Select(source, fetched.Path, maxFiles); err != nil {
 			return err
 		}
 	}
@@ -118,46 +101,79 @@ func (p Part) Trim(fetched fetch.Tree, maxFiles int) error {
 	return nil
 }
 
-// refuseSubmodules fails if dir overlaps a submodule. Argo CD checks submodules out, and crdsync does not.
-func refuseSubmodules(source *tree.Tree, dir string) error {
+func overlap(a, b string) bool {
+	within := func(name, dir string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
+	return within(a, b) || within(b, a)
+}
+
+func submodulesOf(source *tree.Tree) (dirs []string) {
 	data, _ := source.Read(".gitmodules") // Most repositories have none.
 	modules := gitconfig.NewModules()
 	_ = modules.Unmarshal(data) // Git could not check out what does not parse.
-	within := func(name, dir string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
 	for _, name := range slices.Sorted(maps.Keys(modules.Submodules)) {
-		if at := fetch.Clean(modules.Submodules[name].Path); within(at, dir) || within(dir, at) {
+		dirs = append(dirs, fetch.Clean(modules.Submodules[name].Path))
+	}
+	return dirs
+}
+
+// refuseSubmodules fails if dir overlaps a submodule. Argo CD checks submodules out, and crdsync does not.
+func refuseSubmodules(source *tree.Tree, dir string) error {
+	for _, at := range submodulesOf(source) {
+		if overlap(at, dir) {
 			return unfollowable("Argo CD also reads the submodule %s; give the source a git locator for that repository in place of follow", at)
 		}
 	}
 	return nil
 }
 
-func (d Directory) ignored(source *tree.Tree, dir string, maxFiles int) (names []string, err error) {
+// Inserted returns a folder that overlaps dir, is empty in the work tree, and is filled by a GitRepository's submodules or includes.
+func (r Reader) Inserted(ctx context.Context, ref Ref, workTree *tree.Tree, dir string) string {
+	repository, _ := r.source(ctx, ref) // One that cannot be read inserts nothing.
+	var dirs []string
+	if repository.Spec.RecurseSubmodules {
+		dirs = submodulesOf(workTree)
+	}
+	for _, included := range repository.Spec.Include {
+		dirs = append(dirs, fetch.Clean(cmp.Or(included.ToPath, included.Repository.Name)))
+	}
+	for _, at := range dirs {
+		if names, _ := workTree.List(at); len(names) == 0 && overlap(at, dir) {
+			return at
+		}
+	}
+	return ""
+}
+
+// Select sorts the manifests under a folder into those that Argo CD reads, and the others.
+func (d Directory) Select(source *tree.Tree, dir string, maxFiles int) (selected, ignored []string, err error) {
 	if _, info, err := source.Resolve(dir); err != nil || !info.IsDir() {
-		return nil, err
+		return nil, nil, err
 	}
 	include, errInclude := glob.Compile(d.Include)
 	exclude, errExclude := glob.Compile(d.Exclude)
 	if errors.Join(errInclude, errExclude) != nil {
-		return nil, errors.New("directory.include or directory.exclude is not a glob")
+		return nil, nil, errors.New("directory.include or directory.exclude is not a glob")
 	}
 	kept := map[string]bool{}
 	err = source.Walk(dir, maxFiles, func(entry tree.Entry) error {
 		inner := strings.TrimPrefix(entry.Name, dir+"/")
 		read := (d.Recurse || !strings.Contains(inner, "/")) && (d.Include == "" || include.Match(inner)) && !exclude.Match(inner)
 		switch {
+		case path.Base(inner) == ".git":
+			return fs.SkipDir
 		case read && path.Ext(inner) == ".jsonnet":
 			return unfollowable("Argo CD renders %s with Jsonnet; %s", entry.Name, ownLocator)
 		case entry.Info.IsDir() || entry.Err != nil || !tree.IsManifest(inner):
 		case !read || isMarkedToSkip(source, entry.Name):
-			names = append(names, entry.Name)
+			ignored = append(ignored, entry.Name)
 		default:
+			selected = append(selected, entry.Name)
 			target, _, _ := source.Resolve(entry.Name) // The walk has resolved it once.
 			kept[target], kept[realPathOf(source, entry.Name)] = true, true
 		}
 		return nil // The render reports a link that cannot be followed.
 	})
-	return slices.DeleteFunc(names, func(name string) bool { return kept[realPathOf(source, name)] }), err
+	return selected, slices.DeleteFunc(ignored, func(name string) bool { return kept[realPathOf(source, name)] }), err
 }
 
 // realPathOf resolves the links in a name's folder, since a link to a folder gives its files a second name.

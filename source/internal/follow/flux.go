@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/strvals"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crdsync/crdsync/internal/helmvalues"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 )
 
 // helmRelease is what matters here of https://fluxcd.io/flux/components/helm/api/v2/.
@@ -29,29 +28,28 @@ type helmRelease struct {
 			CRDs           string
 			PreserveValues bool
 		}
-		DriftDetection struct{ Mode string }
-		Values         map[string]any
-		ValuesFrom     []valuesReference
-		PostRenderers  []struct {
-			Kustomize struct{ Patches []patch }
+		DriftDetection     struct{ Mode string }
+		Values             map[string]any
+		ValuesFrom         []valuesReference
+		PostRenderStrategy string
+		PostRenderers      []struct {
+			Kustomize struct{ Patches []kustomize.Patch }
 		}
 	}
 }
 
-type valuesReference struct {
-	Kind                        Kind
-	Name, ValuesKey, TargetPath string
-	Optional, Literal           bool
-}
-
 func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstructured) ([]Part, error) {
 	var release helmRelease
-	if err := decode(object.Object, &release); err != nil {
+	if err := Decode(object.Object, &release); err != nil {
 		return nil, err
 	}
 	spec := release.Spec
 	if spec.KubeConfig != nil {
 		return nil, unfollowable("it has a kubeConfig, so it is for another cluster; run crdsync against that one, and %s", ownLocator)
+	}
+	unknown := r.placeholders()
+	if err := unknown.check("its name or its chart depends", release.name(), release.namespace(), spec.Chart, spec.ChartRef); err != nil {
+		return nil, err
 	}
 	part, err := r.chartOf(ctx, release)
 	if err != nil {
@@ -65,11 +63,16 @@ func (r Reader) helmReleaseParts(ctx context.Context, object *unstructured.Unstr
 		part.UnsupportedSetting = "upgrade.preserveValues"
 	}
 	for _, renderer := range spec.PostRenderers {
-		if mayPatchCRDs(renderer.Kustomize.Patches) {
-			part.UnsupportedSetting = "postRenderers"
+		if patches := kustomize.ForCRDs(renderer.Kustomize.Patches); len(patches) > 0 {
+			part.PostRenderers = kustomize.PostRenderers{Patches: append(part.PostRenderers.Patches, patches), SkipHooks: spec.PostRenderStrategy == "nohooks"}
 		}
 	}
-	part.Values, part.Secrets, err = r.valuesOf(ctx, release)
+	if err := cmp.Or(unknown.check("its chart depends", part.Origin, part.ValuesFiles), unknown.check("its postRenderers depend", part.PostRenderers)); err != nil {
+		return nil, err
+	}
+	part.placeholders = Placeholders{}
+	maps.Copy(part.placeholders, unknown)
+	err = r.readValues(ctx, release, &part)
 	return []Part{part}, err
 }
 
@@ -83,7 +86,7 @@ func (r Reader) Names(ctx context.Context, glob Ref, selector string) (all []Nam
 	objects, err := r.matching(ctx, glob, selector)
 	for _, object := range objects {
 		var h helmRelease
-		if decode(object.Object, &h) == nil && h.Spec.KubeConfig == nil {
+		if Decode(object.Object, &h) == nil && h.Spec.KubeConfig == nil {
 			all = append(all, Names{
 				Object:  types.NamespacedName{Namespace: h.Metadata.Namespace, Name: h.Metadata.Name},
 				Release: types.NamespacedName{Namespace: h.namespace(), Name: h.name()},
@@ -108,59 +111,11 @@ func (h helmRelease) name() string {
 	return fmt.Sprintf("%s-%x", name[:longest-hashLength-1], sha256.Sum256([]byte(name)))[:longest]
 }
 
-// valuesOf merges in Flux's order: valuesFrom, then values. An entry with a
-// targetPath is the exception, and overrides values.
-func (r Reader) valuesOf(ctx context.Context, release helmRelease) (merged map[string]any, secrets []types.UID, err error) {
-	merged = map[string]any{}
-	for _, from := range release.Spec.ValuesFrom {
-		if from.Kind != configMap && from.Kind != Secret {
-			return nil, nil, fmt.Errorf("valuesFrom names a %q; it has to be a ConfigMap or a Secret", from.Kind)
-		}
-		ref, key := Ref{from.Kind, release.Metadata.Namespace, from.Name}, cmp.Or(from.ValuesKey, "values.yaml")
-		data, uid, err := r.Data(ctx, ref)
-		text, found := data[key]
-		if found && from.Kind == Secret {
-			secrets = append(secrets, uid)
-		}
-		switch {
-		case from.Optional && (errors.Is(err, errMissing) || err == nil && !found):
-		case err != nil:
-			return nil, nil, fmt.Errorf("valuesFrom: %w", err)
-		case !found:
-			return nil, nil, fmt.Errorf("valuesFrom: %s has no key %s; add it, or set valuesKey", ref, key)
-		case from.TargetPath != "":
-			// The nested maps are shared, which is how a targetPath comes to win over values.
-			merged = helmvalues.Merge(merged, release.Spec.Values)
-			if from.set(merged, string(text)) != nil { // The parser's error would quote the value.
-				return nil, nil, fmt.Errorf("valuesFrom: the key %s of %s is not a value that --set takes for %s; escape its commas", key, ref, from.TargetPath)
-			}
-		default:
-			values, err := helmvalues.Parse(text)
-			if err != nil {
-				return nil, nil, fmt.Errorf("valuesFrom: the key %s of %s: %w", key, ref, err)
-			}
-			merged = helmvalues.Merge(merged, values)
-		}
-	}
-	return helmvalues.Merge(merged, release.Spec.Values), secrets, nil
-}
-
-func (v valuesReference) set(values map[string]any, text string) error {
-	quoted := len(text) > 0 && text[0] == text[len(text)-1] && strings.ContainsAny(text[:1], `'"`)
-	switch {
-	case v.Literal:
-		return strvals.ParseLiteralInto(v.TargetPath+"="+text, values)
-	case quoted:
-		return strvals.ParseIntoString(v.TargetPath+"="+strings.Trim(text, `'"`), values)
-	}
-	return strvals.ParseInto(v.TargetPath+"="+text, values)
-}
-
 // Sources returns the kinds of Flux object that a HelmRelease can lead to.
 func Sources(artifact bool) []Kind {
-	kinds := []Kind{helmChart, helmRepository, gitRepository, ociRepository}
+	kinds := []Kind{helmChart, helmRepository, GitRepository, ociRepository}
 	if artifact {
-		kinds = append(kinds, externalArtifact)
+		kinds = append(kinds, ExternalArtifact)
 	}
 	return kinds
 }
@@ -174,7 +129,7 @@ func (r Reader) Named(ctx context.Context, ref Ref, withLogin bool) (named []Ref
 		return nil, err
 	}
 	for _, from := range release.Spec.ValuesFrom {
-		if from.Kind == configMap || from.Kind == Secret {
+		if from.Kind == ConfigMap || from.Kind == Secret {
 			named = append(named, Ref{from.Kind, ref.Namespace, from.Name})
 		}
 	}

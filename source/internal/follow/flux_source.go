@@ -36,7 +36,10 @@ type fluxSource struct {
 		SecretRef, CertSecretRef struct{ Name string }
 		Insecure                 bool
 		RecurseSubmodules        bool
-		Include                  []struct{}
+		Include                  []struct {
+			Repository struct{ Name string }
+			ToPath     string
+		}
 	}
 	Status struct {
 		ObservedGeneration int64
@@ -57,11 +60,6 @@ type chartSource struct {
 	repository Ref
 }
 
-func (r Ref) in(namespace string) Ref {
-	r.Namespace = cmp.Or(r.Namespace, namespace)
-	return r
-}
-
 func (r Reader) source(ctx context.Context, ref Ref) (*fluxSource, error) {
 	source := &fluxSource{ref: ref}
 	return source, r.read(ctx, ref, source)
@@ -73,13 +71,13 @@ func (r Reader) chartSourceOf(ctx context.Context, release helmRelease) (chartSo
 	case spec.ChartRef == nil && spec.Chart == nil:
 		return chartSource{}, errors.New("it has neither chart nor chartRef")
 	case spec.ChartRef == nil:
-		repository := spec.Chart.Spec.SourceRef.in(namespace)
+		repository := spec.Chart.Spec.SourceRef.In(namespace)
 		return chartSource{&spec.Chart.Spec, Ref{helmChart, repository.Namespace, namespace + "-" + release.Metadata.Name}, repository}, nil
 	case spec.ChartRef.Kind == helmChart:
-		chart, err := r.source(ctx, spec.ChartRef.in(namespace))
-		return chartSource{&chart.Spec.chartSpec, chart.ref, chart.Spec.SourceRef.in(chart.ref.Namespace)}, err
+		chart, err := r.source(ctx, spec.ChartRef.In(namespace))
+		return chartSource{&chart.Spec.chartSpec, chart.ref, chart.Spec.SourceRef.In(chart.ref.Namespace)}, err
 	default:
-		return chartSource{artifactOwner: spec.ChartRef.in(namespace), repository: spec.ChartRef.in(namespace)}, nil
+		return chartSource{artifactOwner: spec.ChartRef.In(namespace), repository: spec.ChartRef.In(namespace)}, nil
 	}
 }
 
@@ -87,7 +85,7 @@ func (c chartSource) isFetchable() bool {
 	if c.spec == nil {
 		return c.repository.Kind == ociRepository
 	}
-	return c.repository.Kind == helmRepository || c.repository.Kind == gitRepository
+	return c.repository.Kind == helmRepository || c.repository.Kind == GitRepository
 }
 
 func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, err error) {
@@ -97,7 +95,7 @@ func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, er
 	}
 	var repository *fluxSource
 	if chart.isFetchable() {
-		if repository, err = r.source(ctx, chart.repository); errors.Is(err, errMissing) && !r.FromFiles {
+		if repository, err = r.source(ctx, chart.repository); errors.Is(err, ErrMissing) && r.Folder == nil {
 			return part, fmt.Errorf("%w: %w", ErrUnresolved, err)
 		} else if err != nil {
 			return part, err
@@ -115,8 +113,20 @@ func (r Reader) chartOf(ctx context.Context, release helmRelease) (part Part, er
 	case chart.spec != nil:
 		part.ValuesFiles, part.IgnoreMissingValuesFiles = chart.spec.ValuesFiles, chart.spec.IgnoreMissingValuesFiles
 	}
+	part.Origin = r.inWorkTree(part.Origin)
 	part.Origin.Login = r.fluxLogin(repository)
+	if r.Folder != nil && repository.Spec.Verify != nil {
+		part.VerifiedBy = repository.ref.String()
+	} else if r.Folder != nil && chart.spec != nil && chart.spec.Verify != nil {
+		part.VerifiedBy = chart.artifactOwner.String()
+	}
 	return part, r.pinToStatus(ctx, &part.Origin, chart, repository)
+}
+
+// GitOf returns what a GitRepository tracks.
+func (r Reader) GitOf(ctx context.Context, ref Ref) (*config.Git, error) {
+	repository, err := r.source(ctx, ref)
+	return repository.origin(&chartSpec{}).Git, err
 }
 
 // origin returns the locator as the spec has it, with Flux's precedence and defaults.
@@ -148,7 +158,7 @@ func (s *fluxSource) origin(chart *chartSpec) Origin {
 // pinToStatus makes the origin what Flux resolved. An exact version needs no status,
 // unless Flux has to check its signature first.
 func (r Reader) pinToStatus(ctx context.Context, origin *Origin, chart chartSource, repository *fluxSource) error {
-	if r.FromFiles {
+	if r.Folder != nil {
 		if ref := repository.Spec.Ref; ref.SemverFilter != "" && ref.Semver != "" {
 			return unfollowable("only Flux can resolve the semverFilter of its %s; follow the cluster's object in place of path", repository.ref)
 		}
@@ -209,7 +219,7 @@ func (s *fluxSource) current() (*artifact, error) {
 	switch {
 	case s.Status.Artifact == nil:
 		return nil, unresolved(s.ref, "has no artifact")
-	case s.ref.Kind != externalArtifact && s.Status.ObservedGeneration != s.Metadata.Generation:
+	case s.ref.Kind != ExternalArtifact && s.Status.ObservedGeneration != s.Metadata.Generation:
 		return nil, unresolved(s.ref, "has a status that is older than its spec")
 	case meta.IsStatusConditionTrue(s.Status.Conditions, "Stalled"):
 		return nil, unresolved(s.ref, "is stalled")
@@ -221,7 +231,7 @@ func (s *fluxSource) current() (*artifact, error) {
 func (r Reader) built(ctx context.Context, chart chartSource) (*artifact, error) {
 	artifactOwner, err := r.source(ctx, chart.artifactOwner)
 	switch {
-	case errors.Is(err, errMissing) && chart.spec != nil:
+	case errors.Is(err, ErrMissing) && chart.spec != nil:
 		return nil, unresolved(chart.artifactOwner, "does not exist")
 	case err != nil:
 		return nil, err
@@ -269,7 +279,7 @@ func (r Reader) fluxLogin(repository *fluxSource) func(context.Context) (credent
 		)
 		for _, ref := range repository.secrets() {
 			switch data, _, err := r.Data(ctx, ref); {
-			case r.FromFiles && (errors.Is(err, errMissing) || errors.Is(err, errEncrypted)):
+			case r.Folder != nil && (errors.Is(err, ErrMissing) || errors.Is(err, ErrEncrypted)):
 				// Repositories seldom hold their Secrets in the clear. The caller's own logins may do.
 			case err != nil:
 				return credentials.Credentials{}, fmt.Errorf("%w; or give the source its own auth", err)

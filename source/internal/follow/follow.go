@@ -13,7 +13,9 @@ import (
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/credentials"
-	"github.com/crdsync/crdsync/source/internal/render"
+	"github.com/crdsync/crdsync/source/internal/render/form"
+	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 )
 
 // ErrUnfollowable matches the error of a release for another cluster, or of a
@@ -25,6 +27,9 @@ var ErrUnresolved = errors.New("it is not resolved yet")
 
 // ErrGone matches the error of a release that does not exist, or is being deleted.
 var ErrGone = errors.New("the release is gone")
+
+// ErrElsewhere matches the error of an Application whose destination is not this cluster.
+var ErrElsewhere = errors.New("it is for another cluster")
 
 type goneError struct{ error }
 
@@ -50,7 +55,10 @@ type Part struct {
 	// KubeVersion, if set, takes the place of the cluster's.
 	KubeVersion string
 	// Form says whether the neighbour reads a folder as a chart, a kustomization or manifests.
-	Form render.Form
+	Form form.Preference
+	// PostRenderers are a HelmRelease's, and Patches those of an Application's kustomization.
+	PostRenderers kustomize.PostRenderers
+	Patches       []kustomize.Patch
 	// Directory, if set, selects the manifests of a folder.
 	Directory *Directory
 	// SkipsCRDs says that the neighbour leaves out the chart's crds/ folder.
@@ -59,6 +67,12 @@ type Part struct {
 	WatchesDrift bool
 	// UnsupportedSetting, if set, names a setting that crdsync does not apply, and that may change the CRDs.
 	UnsupportedSetting string
+	// VerifiedBy, if set, names the object that has Flux check a signature, which Flux has not done yet.
+	VerifiedBy string
+
+	placeholders Placeholders
+	// missingValues are the entries of valuesFrom that the files do not have in the clear.
+	missingValues []helm.Unknown
 }
 
 // CheckSupported fails if crdsync may render the part's CRDs differently from the
@@ -81,6 +95,8 @@ type Origin struct {
 	// Artifact, if set, is Flux's copy. The locator then only names the content,
 	// and there is none for a source that only Flux can read.
 	Artifact *config.HTTP
+	// WorkTree, if set, is a folder to read in place of Git.
+	WorkTree string
 
 	// Login returns the neighbour's own credentials. It is nil if there are none.
 	Login func(context.Context) (credentials.Credentials, error) `json:"-"`
@@ -97,8 +113,9 @@ type File struct {
 // Reader reads releases.
 type Reader struct {
 	Objects Objects
-	// FromFiles says that the objects come from files, and so have no status.
-	FromFiles bool
+	// Folder is set if the objects come from files, and so have no status.
+	Folder       *Folder
+	Destinations Destinations
 	// Artifact asks for Flux's copy of a chart.
 	Artifact bool
 	// Files returns the files of an origin that have a name, or match a glob.
@@ -108,7 +125,7 @@ type Reader struct {
 // Parts returns what a release deploys.
 func (r Reader) Parts(ctx context.Context, release Ref, selector string) ([]Part, error) {
 	object, err := r.get(ctx, release)
-	if errors.Is(err, errMissing) {
+	if errors.Is(err, ErrMissing) {
 		return nil, goneError{err}
 	} else if err != nil {
 		return nil, err

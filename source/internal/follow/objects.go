@@ -1,6 +1,8 @@
 package follow
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,34 +29,61 @@ type Objects interface {
 // Kind is a kind of object that following reads.
 type Kind string
 
-// The kinds of release, and the kind that holds credentials.
+// The kinds of release, and those that finding them in a repository reads too.
 const (
-	HelmRelease Kind = "HelmRelease"
-	Application Kind = "Application"
-	Secret      Kind = "Secret"
+	HelmRelease       Kind = "HelmRelease"
+	Application       Kind = "Application"
+	Secret            Kind = "Secret"
+	ConfigMap         Kind = "ConfigMap"
+	GitRepository     Kind = "GitRepository"
+	ExternalArtifact  Kind = "ExternalArtifact"
+	ArtifactGenerator Kind = "ArtifactGenerator"
+	Kustomization     Kind = "Kustomization"
+	ApplicationSet    Kind = "ApplicationSet"
+	ResourceSet       Kind = "ResourceSet"
 )
 
 const (
-	helmChart        Kind = "HelmChart"
-	helmRepository   Kind = "HelmRepository"
-	gitRepository    Kind = "GitRepository"
-	ociRepository    Kind = "OCIRepository"
-	externalArtifact Kind = "ExternalArtifact"
-	configMap        Kind = "ConfigMap"
+	helmChart      Kind = "HelmChart"
+	helmRepository Kind = "HelmRepository"
+	ociRepository  Kind = "OCIRepository"
 
 	fluxSources = "source.toolkit.fluxcd.io"
 )
 
 var resources = map[Kind]schema.GroupResource{
-	HelmRelease:      {Group: "helm.toolkit.fluxcd.io", Resource: "helmreleases"},
-	Application:      {Group: "argoproj.io", Resource: "applications"},
-	helmChart:        {Group: fluxSources, Resource: "helmcharts"},
-	helmRepository:   {Group: fluxSources, Resource: "helmrepositories"},
-	gitRepository:    {Group: fluxSources, Resource: "gitrepositories"},
-	ociRepository:    {Group: fluxSources, Resource: "ocirepositories"},
-	externalArtifact: {Group: fluxSources, Resource: "externalartifacts"},
-	configMap:        {Resource: "configmaps"},
-	Secret:           {Resource: "secrets"},
+	HelmRelease:       {Group: "helm.toolkit.fluxcd.io", Resource: "helmreleases"},
+	Application:       {Group: "argoproj.io", Resource: "applications"},
+	helmChart:         {Group: fluxSources, Resource: "helmcharts"},
+	helmRepository:    {Group: fluxSources, Resource: "helmrepositories"},
+	GitRepository:     {Group: fluxSources, Resource: "gitrepositories"},
+	ociRepository:     {Group: fluxSources, Resource: "ocirepositories"},
+	ExternalArtifact:  {Group: fluxSources, Resource: "externalartifacts"},
+	ConfigMap:         {Resource: "configmaps"},
+	Secret:            {Resource: "secrets"},
+	ArtifactGenerator: {Group: "source.extensions.fluxcd.io", Resource: "artifactgenerators"},
+	Kustomization:     {Group: "kustomize.toolkit.fluxcd.io", Resource: "kustomizations"},
+	ApplicationSet:    {Group: "argoproj.io", Resource: "applicationsets"},
+	ResourceSet:       {Group: "fluxcd.controlplane.io", Resource: "resourcesets"},
+}
+
+// KindOf returns "" for an object of a kind that following does not read.
+func KindOf(apiVersion, kind string) Kind {
+	version, _ := schema.ParseGroupVersion(apiVersion) // What does not parse is in no group of ours.
+	if resource, known := resources[Kind(kind)]; known && resource.Group == version.Group {
+		return Kind(kind)
+	}
+	return ""
+}
+
+// MentionsKind reports whether text may hold an object that following reads.
+func MentionsKind(text []byte) bool {
+	for kind := range resources {
+		if bytes.Contains(text, []byte(kind)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Resource returns the API's name for the kind.
@@ -77,6 +106,12 @@ func RefOf(f *config.Follow) Ref {
 }
 
 func (r Ref) String() string { return fmt.Sprintf("%s %s/%s", r.Kind, r.Namespace, r.Name) }
+
+// In returns the reference with a namespace, if it has none.
+func (r Ref) In(namespace string) Ref {
+	r.Namespace = cmp.Or(r.Namespace, namespace)
+	return r
+}
 
 // IsGlob reports whether the reference can match several objects.
 func (r Ref) IsGlob() bool { return isGlob(r.Namespace + r.Name) }
@@ -117,7 +152,7 @@ func (r Reader) matching(ctx context.Context, glob Ref, selector string) ([]unst
 	var matches []unstructured.Unstructured
 	for _, object := range objects {
 		matched, _ := path.Match(glob.Namespace+"/"+glob.Name, object.GetNamespace()+"/"+object.GetName()) // The config refuses malformed globs.
-		if matched && object.GetDeletionTimestamp() == nil {
+		if matched && object.GetDeletionTimestamp() == nil && !r.Destinations.leaveOut(object.Object) {
 			matches = append(matches, object)
 		}
 	}
@@ -138,17 +173,18 @@ func forbidden(ref Ref) error {
 		what, role, resource.Group, resource.Resource, rights)
 }
 
-var errMissing = errors.New("does not exist")
+// ErrMissing matches the error of an object that does not exist.
+var ErrMissing = errors.New("does not exist")
 
 func (r Reader) get(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
 	object, err := r.Objects.Get(ctx, ref.Kind.Resource(), ref.Namespace, ref.Name)
 	switch {
 	case err == nil:
 		return object, nil
-	case apierrors.IsNotFound(err) && r.FromFiles:
-		return nil, fmt.Errorf("%s %w under follow.path; add it, or correct its name and namespace", ref, errMissing)
+	case apierrors.IsNotFound(err) && r.Folder != nil:
+		return nil, fmt.Errorf("%s %w under follow.path; add it, or correct its name and namespace", ref, ErrMissing)
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("%s %w; create it, or correct the name", ref, errMissing)
+		return nil, fmt.Errorf("%s %w; create it, or correct the name", ref, ErrMissing)
 	case apierrors.IsForbidden(err):
 		return nil, forbidden(ref)
 	}
@@ -160,14 +196,14 @@ func (r Reader) read(ctx context.Context, ref Ref, into any) error {
 	if err != nil {
 		return err
 	}
-	if err := decode(object.Object, into); err != nil {
+	if err := Decode(object.Object, into); err != nil {
 		return fmt.Errorf("%s: %w", ref, err)
 	}
 	return nil
 }
 
-// decode never quotes a value, which may be a Secret's.
-func decode(object, into any) error {
+// Decode never quotes a value, which may be a Secret's.
+func Decode(object, into any) error {
 	data, err := json.Marshal(object)
 	if err == nil {
 		err = json.Unmarshal(data, into)
@@ -193,11 +229,12 @@ func (r Reader) Data(ctx context.Context, ref Ref) (map[string][]byte, types.UID
 	return data, object.GetUID(), nil
 }
 
-var errEncrypted = errors.New("it is encrypted with SOPS; decrypt it into the folder")
+// ErrEncrypted matches the error of a Secret or a ConfigMap whose content only the cluster can read.
+var ErrEncrypted = errors.New("it is encrypted with SOPS")
 
 func dataOf(kind Kind, object *unstructured.Unstructured) (map[string][]byte, error) {
 	if object.Object["sops"] != nil {
-		return nil, errEncrypted
+		return nil, ErrEncrypted
 	}
 	fields := map[string]any{"text": object.Object["data"]}
 	if kind == Secret {
@@ -207,13 +244,19 @@ func dataOf(kind Kind, object *unstructured.Unstructured) (map[string][]byte, er
 		Encoded map[string][]byte
 		Text    map[string]string
 	}
-	if decode(fields, &content) != nil {
+	if Decode(fields, &content) != nil {
 		return nil, errors.New("its data has to be text, and a Secret's base64")
 	}
 	data := map[string][]byte{}
 	maps.Copy(data, content.Encoded)
 	for key, text := range content.Text {
 		data[key] = []byte(text)
+	}
+	// A generator has read a file that is encrypted.
+	for _, content := range data {
+		if bytes.Contains(content, []byte("ENC[AES256_GCM,")) {
+			return nil, ErrEncrypted
+		}
 	}
 	return data, nil
 }

@@ -35,15 +35,18 @@ type entry struct {
 	target string // of a link
 }
 
-func resolveFolder(ctx context.Context, env fetch.Env, dir, inner string) (*fetch.Revision, error) {
+func resolveFolder(ctx context.Context, env fetch.Env, dir, inner string, also []string) (*fetch.Revision, error) {
 	if _, err := os.Stat(filepath.Join(dir, inner)); err != nil {
 		return nil, fetch.PathError(os.DirFS(dir), inner)
 	}
-	s := &selection{root: workTree(dir), entries: map[string]entry{}, walked: map[string]bool{}, budget: archive.NewBudget(env.Limits)}
+	root, _ := workTree(dir)
+	s := &selection{root: root, entries: map[string]entry{}, walked: map[string]bool{}, budget: archive.NewBudget(env.Limits)}
 	s.cache, _ = os.Stat(env.Cache.Dir())
 	start, _ := s.relative(filepath.Join(dir, inner))
-	if err := s.include(ctx, start); err != nil {
-		return nil, err
+	for _, name := range append([]string{start}, also...) {
+		if err := s.include(ctx, fetch.Clean(name)); err != nil {
+			return nil, err
+		}
 	}
 	digest, err := s.hash(start, func(string, entry, io.Reader) error { return context.Cause(ctx) })
 	if err != nil {
@@ -55,18 +58,6 @@ func resolveFolder(ctx context.Context, env fetch.Env, dir, inner string) (*fetc
 		}
 		return fetch.Find(ctx, into.Dir, start, into)
 	}}, nil
-}
-
-// workTree returns the top of the Git work tree that dir is in, or else dir.
-func workTree(dir string) string {
-	for top := dir; ; top = filepath.Dir(top) {
-		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
-			return top
-		}
-		if top == filepath.Dir(top) {
-			return dir
-		}
-	}
 }
 
 func (s *selection) absolute(name string) string {

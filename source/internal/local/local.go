@@ -23,17 +23,17 @@ import (
 
 var errChanged = errors.New("it changed while it was being read; try again")
 
-// Resolve hashes what a render of the locator may read.
-func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.Revision, error) {
+// Resolve hashes what a render of the locator may read. also names more files, from the top of a folder's work tree.
+func Resolve(ctx context.Context, env fetch.Env, locator config.Local, also ...string) (*fetch.Revision, error) {
 	const attempts = 5
 	for range attempts {
-		current, err := follow(locator.Path)
+		current, err := Follow(locator.Path)
 		if err != nil {
 			return nil, err
 		}
-		rev, err := resolve(ctx, env, current, locator)
+		rev, err := resolve(ctx, env, current, locator, also)
 		// Once a link is swapped, its old target may be deleted while it is being hashed.
-		if after, _ := follow(locator.Path); after != current {
+		if after, _ := Follow(locator.Path); after != current {
 			continue
 		}
 		if err != nil {
@@ -49,9 +49,9 @@ func Resolve(ctx context.Context, env fetch.Env, locator config.Local) (*fetch.R
 	return nil, fmt.Errorf("%s: %w", locator.Path, errChanged)
 }
 
-// follow returns where a path leads now. git-sync swaps a link in the path, and
+// Follow returns where a path leads now. git-sync swaps a link in the path, and
 // a mounted ConfigMap swaps the link ..data inside it.
-func follow(path string) (string, error) {
+func Follow(path string) (string, error) {
 	current, err := filepath.EvalSymlinks(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", notFound(path)
@@ -87,13 +87,13 @@ func notFound(path string) error {
 	return fmt.Errorf("%s does not exist; did you mean %s?", path, nearest)
 }
 
-func resolve(ctx context.Context, env fetch.Env, current string, locator config.Local) (*fetch.Revision, error) {
+func resolve(ctx context.Context, env fetch.Env, current string, locator config.Local, also []string) (*fetch.Revision, error) {
 	info, err := os.Stat(current)
 	switch {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return resolveFolder(ctx, env, current, fetch.Clean(locator.Inner))
+		return resolveFolder(ctx, env, current, fetch.Clean(locator.Inner), also)
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is a pipe or a device, which cannot be read twice; save it to a file")
 	}

@@ -2,32 +2,21 @@
 package oci
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/source/internal/archive"
-	"github.com/crdsync/crdsync/source/internal/cache"
 	"github.com/crdsync/crdsync/source/internal/fetch"
 	"github.com/crdsync/crdsync/source/internal/verify"
 	"github.com/crdsync/crdsync/source/internal/version"
 )
 
 const (
-	chartLayer       = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
-	legacyChartLayer = "application/tar+gzip"
-	provenanceLayer  = "application/vnd.cncf.helm.chart.provenance.v1.prov"
-	fluxLayer        = "application/vnd.cncf.flux.content.v1.tar+gzip"
-	titleAnnotation  = "org.opencontainers.image.title"
-
 	// This stops a registry whose list of tags never ends.
 	maxTags = 500_000
 )
@@ -133,48 +122,4 @@ func (r *repository) tags(ctx context.Context) ([]string, error) {
 		tags = append(tags, slices.DeleteFunc(page.Tags, func(tag string) bool { return strings.HasPrefix(tag, "sha256-") })...)
 	}
 	return tags, nil
-}
-
-// fetch makes no request for a revision that it has fetched before. Registries
-// count each request for a manifest as a pull, and limit those.
-func (r *repository) fetch(ctx context.Context, at config.OCI, into archive.Folder) (fetch.Tree, error) {
-	layer, err := cache.LoadOrCompute(r.env.Cache, r.env.VerifiedKey(r.String(), at.Digest, at.Version, r.listed), func() (v1.Descriptor, error) {
-		return r.verifiedLayer(ctx, at)
-	})
-	if err != nil {
-		return fetch.Tree{}, err
-	}
-	blob, err := r.open(ctx, layer)
-	if err != nil {
-		return fetch.Tree{}, err
-	}
-	defer blob.Close()
-	return fetch.Unpack(ctx, blob, cmp.Or(layer.Annotations[titleAnnotation], path.Base(r.url.Path)), at.Path, into)
-}
-
-func (r *repository) verifiedLayer(ctx context.Context, at config.OCI) (v1.Descriptor, error) {
-	manifest, err := r.manifest(ctx, r.name.Digest(at.Digest))
-	if err != nil {
-		return v1.Descriptor{}, err
-	}
-	// Layers come in any order. Other tools than Helm and Flux push their one layer under a type of their own.
-	layer, ok := layerOfType(manifest, chartLayer, legacyChartLayer, fluxLayer)
-	if len(manifest.Layers) == 1 {
-		layer = manifest.Layers[0]
-	} else if !ok {
-		return layer, fmt.Errorf("%s@%s is neither a Helm chart nor a Flux artifact; check that the URL does not name a container image", r, at.Digest)
-	}
-	if err := r.verify(ctx, at, manifest, layer); err != nil {
-		return layer, fmt.Errorf("verifying %s@%s: %w", r, at.Digest, err)
-	}
-	return layer, nil
-}
-
-func layerOfType(manifest *v1.Manifest, mediaTypes ...string) (v1.Descriptor, bool) {
-	for _, layer := range manifest.Layers {
-		if slices.Contains(mediaTypes, string(layer.MediaType)) {
-			return layer, true
-		}
-	}
-	return v1.Descriptor{}, false
 }

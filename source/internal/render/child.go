@@ -47,10 +47,14 @@ func serve() error {
 	go parent.listen(in)
 
 	result, err := quietly(func() (*Result, error) { return renderHere(req, parent.fetch) })
-	if err != nil {
-		return parent.out.Encode(message{Failure: &failure{Message: printable(yamldoc.Redact(err.Error())), NoCRDs: errors.Is(err, ErrNoCRDs)}})
+	if err == nil {
+		return parent.out.Encode(message{Result: result})
 	}
-	return parent.out.Encode(message{Result: result})
+	text := printable(yamldoc.Redact(err.Error()))
+	if none, ok := errors.AsType[*NoCRDsError](err); ok {
+		return parent.out.Encode(message{NoCRDs: &NoCRDsError{text, none.Hidden}})
+	}
+	return parent.out.Encode(message{Failure: &failure{Message: text}})
 }
 
 // quietly drops the warnings of Helm and kustomize, which can quote values.

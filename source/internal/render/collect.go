@@ -14,6 +14,7 @@ import (
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/charset"
 	"github.com/crdsync/crdsync/internal/yamldoc"
+	"github.com/crdsync/crdsync/source/internal/gitops"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
 )
@@ -48,7 +49,9 @@ type task struct {
 	filtered []string
 	patched  []int // indexes of the patches that matched
 	skipped  int
-	err      error
+	// hasReleases says that one of the skipped objects deploys more.
+	hasReleases bool
+	err         error
 }
 
 type found struct {
@@ -76,7 +79,10 @@ func newCollector(j *job, confirmed map[string]bool) *collector {
 	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
 	c := &collector{job: j, confirmed: confirmed, queue: make(chan *task, 2*workers)}
 	c.explainNone = func() error {
-		return fmt.Errorf("%w are in %s; %s", ErrNoCRDs, cmp.Or(j.Path, "the source"), j.advisePath())
+		if !slices.ContainsFunc(c.tasks, func(t *task) bool { return t.skipped > 0 }) {
+			return noCRDs(0, "no CRDs are in %s, which holds no manifests at all; %s", cmp.Or(j.Path, "the source"), j.advisePath())
+		}
+		return noCRDs(c.hidden(), "no CRDs are in %s; %s", cmp.Or(j.Path, "the source"), j.advisePath())
 	}
 	for range workers {
 		c.workers.Go(func() {
@@ -122,6 +128,13 @@ func (c *collector) finish(producerErr error) error {
 	return producerErr
 }
 
+func (c *collector) hidden() Hidden {
+	if slices.ContainsFunc(c.tasks, func(t *task) bool { return t.hasReleases }) {
+		return InOtherReleases
+	}
+	return 0
+}
+
 func (c *collector) unconfirmedBundles() map[string]bool {
 	bundles := map[string]bool{}
 	for _, t := range c.tasks {
@@ -158,7 +171,7 @@ func (w *worker) do(t *task) error {
 	}
 	for object := range crd.Objects(t.document) {
 		if !object.IsCRD() || t.resource && object.IsLocalConfig() {
-			t.skipped++
+			t.skipped, t.hasReleases = t.skipped+1, t.hasReleases || gitops.DeploysMore(object)
 		} else if err := w.take(t, object); err != nil {
 			return fmt.Errorf("%s: %s: %w", t.file, cmp.Or(object.Name(), "a CRD"), err)
 		}

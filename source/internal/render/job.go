@@ -11,7 +11,10 @@ import (
 	"strings"
 
 	"github.com/crdsync/crdsync/internal/helmvalues"
+	"github.com/crdsync/crdsync/internal/yamldoc"
+	"github.com/crdsync/crdsync/source/internal/gitops"
 	"github.com/crdsync/crdsync/source/internal/render/crd"
+	"github.com/crdsync/crdsync/source/internal/render/form"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
 	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
@@ -45,6 +48,9 @@ func renderHere(req Request, fetch func(Need) (string, error)) (*Result, error) 
 		remote: &remote{fetch: fetch, trees: map[Need]*tree.Tree{}},
 		name:   path.Clean(filepath.ToSlash(req.Path)),
 	}
+	if j.Releases != nil {
+		return j.releases()
+	}
 	produce, err := j.choose()
 	if err != nil {
 		return nil, err
@@ -63,22 +69,31 @@ func renderHere(req Request, fetch func(Need) (string, error)) (*Result, error) 
 	return c.result()
 }
 
+func (j *job) releases() (*Result, error) {
+	found, err := gitops.Find(gitops.Repository{Tree: j.source, Entry: j.name, Scratch: j.OutDir, Limits: j.Limits, Builder: j.kustomize()}, *j.Releases)
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range found.NotFollowed {
+		found.NotFollowed[i].Reason = printable(yamldoc.Redact(n.Reason))
+	}
+	return &Result{Releases: found}, nil
+}
+
 // choose decides by what is at the path how it is rendered.
 func (j *job) choose() (func(*collector) error, error) {
 	_, info, err := j.source.Resolve(j.name)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("path: %w", err)
-	case info.IsDir() && j.Form == OnlyManifests:
-		return j.manifests, nil
-	case info.IsDir() && j.Form == KustomizationFirst && kustomize.FileIn(j.source, j.name) != "":
-		return j.kustomization, nil
-	case !info.IsDir() && helm.IsArchive(j.name), helm.IsChart(j.source, j.name):
+	case !info.IsDir() && helm.IsArchive(j.name), j.Form.Of(j.source, j.name) == form.Chart:
 		return j.chart, nil
 	case !info.IsDir():
 		return j.manifest, nil
-	case kustomize.FileIn(j.source, j.name) != "":
+	case j.Form.Of(j.source, j.name) == form.Kustomization:
 		return j.kustomization, nil
+	case j.Form == form.OnlyManifests:
+		return j.manifests, nil
 	}
 	names, err := j.source.List(j.name)
 	if len(names) == 1 && helm.IsChart(j.source, path.Join(j.name, names[0])) {
@@ -92,14 +107,21 @@ func (j *job) helm() helm.Renderer {
 	return helm.Renderer{Limits: j.Limits, Unpacked: j.Packaged, FetchChart: j.remote.chart}
 }
 
+func (j *job) kustomize() kustomize.Builder {
+	return kustomize.Builder{Helm: j.helm(), KubeVersion: j.KubeVersion, RemoteBases: j.RemoteBases, FetchGit: j.remote.git, FetchFile: j.remote.file}
+}
+
 func (j *job) chart(c *collector) error {
 	values, err := j.values()
 	if err != nil {
 		return err
 	}
-	release := helm.Release{Name: j.ReleaseName, Namespace: j.Namespace, KubeVersion: j.KubeVersion, Values: values, SecretValues: j.SecretValues}
+	release := helm.Release{Name: j.ReleaseName, Namespace: j.Namespace, KubeVersion: j.KubeVersion, Values: values, SecretValues: j.SecretValues, Unknown: j.Unknown}
 	if j.Command != nil {
 		release.Command = *j.Command
+	}
+	if j.SwitchOn {
+		release.Values = j.helm().SwitchOn(j.source, j.name, release)
 	}
 	output, err := j.helm().Render(j.source, j.name, release)
 	if err != nil {
@@ -107,18 +129,18 @@ func (j *job) chart(c *collector) error {
 	}
 	c.chartName, c.chartVersion = output.Name, output.Version
 	c.explainNone = func() error {
-		advice := j.helm().Advise(j.source, j.name, release)
-		if advice == "" && output.SkippedFailure != nil {
-			advice = output.SkippedFailure.Error()
-		} else if advice == "" {
-			advice = j.advisePath()
+		advice, hidden := j.helm().Advise(j.source, j.name, release), c.hidden()
+		if advice.HasCRDs {
+			hidden = SwitchedOff
 		}
-		return fmt.Errorf("the chart %s yields %w with these values; %s", output.Name, ErrNoCRDs, advice)
+		if advice.Text == "" && output.SkippedFailure != nil {
+			advice.Text = output.SkippedFailure.Error()
+		} else if advice.Text == "" {
+			advice.Text = j.advisePath()
+		}
+		return noCRDs(hidden, "the chart %s yields no CRDs with these values; %s", output.Name, advice.Text)
 	}
-	for _, file := range output.Files {
-		c.addFile(origin{file: file.Name, static: file.Static, generated: !file.Static}, file.Text)
-	}
-	return nil
+	return j.postRender(c, output.Files)
 }
 
 func (j *job) values() (map[string]any, error) {
@@ -133,9 +155,13 @@ func (j *job) values() (map[string]any, error) {
 	return helmvalues.Merge(values, j.Values), nil
 }
 
-func (j *job) kustomization(c *collector) error {
+func (j *job) kustomization(c *collector) (err error) {
+	chartHasCRDs := false
 	c.explainNone = func() error {
-		return fmt.Errorf("%s yields %w; if they are in one of its helmCharts, set includeCRDs there; else %s", kustomize.FileIn(j.source, j.name), ErrNoCRDs, j.advisePath())
+		if chartHasCRDs {
+			return noCRDs(SwitchedOff, "%s yields no CRDs, though one of its helmCharts has some; set includeCRDs there, or the value that switches them on", kustomize.FileIn(j.source, j.name))
+		}
+		return noCRDs(c.hidden(), "%s yields no CRDs; %s", kustomize.FileIn(j.source, j.name), j.advisePath())
 	}
 	if names, ok := kustomize.PlainFiles(j.source, j.name); ok {
 		for _, name := range names {
@@ -147,13 +173,10 @@ func (j *job) kustomization(c *collector) error {
 		}
 		return nil
 	}
-	builder := kustomize.Builder{
-		Helm: j.helm(), KubeVersion: j.KubeVersion,
-		RemoteBases: j.RemoteBases, FetchGit: j.remote.git, FetchFile: j.remote.file,
-	}
-	return builder.Build(j.source, j.name, func(r kustomize.Resource) {
+	chartHasCRDs, err = j.kustomize().Build(j.source, j.name, func(r kustomize.Resource) {
 		c.add(&task{origin: origin{file: r.File, static: r.Static, generated: true}, document: r.Document})
 	})
+	return err
 }
 
 func (j *job) manifest(c *collector) error {

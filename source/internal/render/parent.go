@@ -43,6 +43,8 @@ func Run(ctx context.Context, req Request) (*Result, error) {
 		return last.Result, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
+	case last.NoCRDs != nil:
+		return nil, last.NoCRDs
 	case last.Failure != nil:
 		return nil, last.Failure
 	default:

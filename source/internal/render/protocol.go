@@ -43,6 +43,7 @@ func (o order) request() Request {
 type message struct {
 	Need    *Need
 	Result  *Result
+	NoCRDs  *NoCRDsError
 	Failure *failure
 }
 
@@ -53,17 +54,12 @@ type reply struct {
 // failure is an error of the child.
 type failure struct {
 	Message string
-	NoCRDs  bool
 	// cause is the error of Fetch that led to it, if any.
 	cause error
 }
 
 func (f *failure) Error() string { return f.Message }
 func (f *failure) Unwrap() error { return f.cause }
-
-func (f *failure) Is(target error) bool {
-	return f.NoCRDs && target == ErrNoCRDs
-}
 
 // printable bounds text from a source, and keeps it from steering a terminal.
 func printable(text string) string {

@@ -8,11 +8,15 @@ package render
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/source/internal/gitops"
+	"github.com/crdsync/crdsync/source/internal/render/form"
 	"github.com/crdsync/crdsync/source/internal/render/helm"
+	"github.com/crdsync/crdsync/source/internal/render/kustomize"
 )
 
 // DefaultKubeVersion is the version of Kubernetes that client-go is for.
@@ -20,6 +24,29 @@ const DefaultKubeVersion = "v1.37.0"
 
 // ErrNoCRDs matches the error of a render that yields no CRDs.
 var ErrNoCRDs = errors.New("no CRDs")
+
+// Hidden says why a render that yields no CRDs is no proof that there are none.
+type Hidden int
+
+const (
+	// SwitchedOff is a chart that holds CRDs.
+	SwitchedOff Hidden = iota + 1
+	// InOtherReleases is a source that deploys releases of its own.
+	InOtherReleases
+)
+
+// NoCRDsError matches ErrNoCRDs.
+type NoCRDsError struct {
+	Message string
+	Hidden  Hidden
+}
+
+func (e *NoCRDsError) Error() string { return e.Message }
+func (*NoCRDsError) Unwrap() error   { return ErrNoCRDs }
+
+func noCRDs(hidden Hidden, format string, args ...any) error {
+	return &NoCRDsError{fmt.Sprintf(format, args...), hidden}
+}
 
 // Request says what to render, and how.
 type Request struct {
@@ -32,7 +59,7 @@ type Request struct {
 	// Packaged says that a chart at Path was unpacked from its archive.
 	Packaged bool
 	// Form is what a folder is taken for, if it could be several things.
-	Form Form
+	Form form.Preference
 
 	ReleaseName, Namespace string
 	// KubeVersion is like v1.34.3. The default is DefaultKubeVersion.
@@ -45,6 +72,14 @@ type Request struct {
 	SecretValues bool
 	// Command is nil unless Helm is about to deploy the chart.
 	Command *helm.Command
+	// Unknown are the values that could not be had.
+	Unknown []helm.Unknown
+	// SwitchOn renders a chart with its CRDs switched on, whatever Values say.
+	SwitchOn      bool
+	PostRenderers kustomize.PostRenderers
+
+	// Releases, if set, asks for the releases at Path in place of CRDs.
+	Releases *gitops.Query
 
 	Include, Exclude []string
 	Patches          []config.Patch
@@ -60,18 +95,6 @@ type Request struct {
 	// that holds only the file. Its time does not count as render time.
 	Fetch func(ctx context.Context, need Need) (dir string, err error) `json:"-"`
 }
-
-// Form says how a folder is rendered.
-type Form int
-
-const (
-	// ChartFirst takes it for a chart, or else a kustomization, or else manifests.
-	ChartFirst Form = iota
-	// KustomizationFirst differs in a folder that is both.
-	KustomizationFirst
-	// OnlyManifests reads its files as they are.
-	OnlyManifests
-)
 
 // Need is a chart, a Git repository or a file.
 type Need struct {
@@ -95,6 +118,9 @@ type Result struct {
 	Skipped int
 	// Static names the CRDs that are in a crds/ folder, and in no template.
 	Static []string
+
+	// Releases is all that a Request with Releases gives.
+	Releases *gitops.Result `json:",omitempty"`
 }
 
 // CRD describes one file in OutDir, which is canonical JSON: the same CRD

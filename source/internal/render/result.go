@@ -51,8 +51,8 @@ func (c *collector) none(filtered []string) error {
 	}
 	slices.Sort(filtered)
 	filtered = slices.Compact(filtered)
-	return fmt.Errorf("%w are left of the source's %d, such as %s; widen include, or narrow exclude or patches",
-		ErrNoCRDs, len(filtered), strings.Join(filtered[:min(len(filtered), sample)], ", "))
+	return noCRDs(0, "no CRDs are left of the source's %d, such as %s; widen include, or narrow exclude or patches",
+		len(filtered), strings.Join(filtered[:min(len(filtered), sample)], ", "))
 }
 
 // checkPatches follows kustomize: a target may match nothing, but a patch that

@@ -49,6 +49,9 @@ func (c *Controller) RunOnce(ctx context.Context, sources []config.Source) (repo
 		if t.Selected && !t.target.Match.Hidden {
 			result.Sources = append(result.Sources, t.result.Report)
 		}
+		if t.Selected {
+			result.Releases.Add(t.member.Count(t.target.Err))
+		}
 	}
 	return result, nil
 }

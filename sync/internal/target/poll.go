@@ -147,5 +147,8 @@ func NotesOn(crd source.CRD) []inventory.Note {
 	if crd.NeighbourWrites != "" {
 		notes = append(notes, inventory.Note{Code: report.NeighbourWrites, Message: crd.NeighbourWrites})
 	}
+	if crd.NotVerified != "" {
+		notes = append(notes, inventory.Note{Code: report.NotVerified, Message: crd.NotVerified})
+	}
 	return notes
 }

@@ -181,11 +181,13 @@ func (t *Target) As(member source.Member) *Target {
 	switch {
 	case member.Err != nil:
 		as.Err, as.Match = member.Err, Match{NeedsNoInventory: true, Unlisted: true}
+	case member.NotFollowed != "":
+		as.Match = Match{Skipped: member.NotFollowed, NeedsNoInventory: true}
 	case member.Pattern == "":
 	case errors.Is(t.Err, source.ErrGone):
 		as.Source.Suspend, as.Match = true, Match{Hidden: true, Gone: true}
 	case shipsNothing, errors.Is(t.Err, source.ErrUnfollowable):
-		as.Source.Suspend, as.Match = true, Match{Skipped: t.Err.Error(), Hidden: shipsNothing, NeedsNoInventory: true}
+		as.Source.Suspend, as.Match = true, Match{Skipped: t.Err.Error(), Hidden: shipsNothing && !errors.Is(t.Err, source.ErrHiddenCRDs), NeedsNoInventory: true}
 	case errors.Is(t.Err, source.ErrUnresolved):
 		as.Match = Match{NeedsNoInventory: true} // Every new release passes through this.
 	case errors.Is(t.Err, errNotPolled) && !t.hasHistory:

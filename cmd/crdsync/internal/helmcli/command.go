@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crdsync/crdsync/config"
 	"github.com/crdsync/crdsync/internal/kube"
@@ -34,10 +35,12 @@ type Command struct {
 	// Unseen names each thing that can change the CRDs after crdsync has rendered them.
 	Unseen []string
 
-	verb  string
-	args  []string
-	flags *pflag.FlagSet
-	added []string
+	// version is Helm's own.
+	version string
+	verb    string
+	args    []string
+	flags   *pflag.FlagSet
+	added   []string
 
 	install, replace, takeOwnership, createNamespace bool
 	reuseValues, resetValues, resetThenReuseValues   bool
@@ -46,12 +49,18 @@ type Command struct {
 
 // Parse reads the arguments after the verb. Helm's help says whether a flag that decides nothing here takes a value.
 func Parse(ctx context.Context, verb string, args []string, cluster kube.Choice) (*Command, error) {
-	help, err := askForHelp(ctx, verb, args)
-	if err != nil {
+	var (
+		help, version string
+		asking        errgroup.Group
+	)
+	// With the arguments Helm also checks the flags, so that one which it would refuse stops the command before any CRD is written.
+	asking.Go(func() (err error) { help, err = ask(ctx, verb, append([]string{"--help"}, args...)...); return err })
+	asking.Go(func() (err error) { version, err = ask(ctx, "version", "--template={{.Version}}"); return err })
+	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
 	for learned := map[string]bool{}; ; {
-		c := &Command{verb: verb, args: slices.Clone(args)}
+		c := &Command{version: version, verb: verb, args: slices.Clone(args)}
 		finish := c.define(learned)
 		err := c.flags.Parse(args)
 		unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)

@@ -84,7 +84,7 @@ func (r *Release) discover(ctx context.Context) error {
 // It fails where Helm would, which then has to be before any CRD is written.
 func (c *Command) Complete(ctx context.Context, src *config.Source, r *Release, given config.Values) error {
 	src.Values = given
-	src.HelmCommand = &config.HelmCommand{IsUpgrade: c.verb == "upgrade" && r.current != nil, APIVersions: r.apiVersions, Login: c.Login}
+	src.HelmCommand = &config.HelmCommand{HelmVersion: c.version, IsUpgrade: c.verb == "upgrade" && r.current != nil, APIVersions: r.apiVersions, Login: c.Login}
 	var last string
 	if len(r.history) > 0 {
 		last = r.history[0].Status

@@ -23,17 +23,20 @@ func findProgram() (string, error) {
 	return path, nil
 }
 
-// askForHelp also has Helm check the flags, so that one which it would refuse stops the command before any CRD is written.
-func askForHelp(ctx context.Context, verb string, args []string) (string, error) {
+// ask returns what Helm prints.
+func ask(ctx context.Context, verb string, args ...string) (string, error) {
 	program, err := findProgram()
 	if err != nil {
 		return "", err
 	}
-	text, err := exec.CommandContext(ctx, program, slices.Concat([]string{verb, "--help"}, args)...).CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("helm %s: %s", verb, cmp.Or(strings.TrimPrefix(strings.TrimSpace(string(text)), "Error: "), err.Error()))
+	text, err := exec.CommandContext(ctx, program, append([]string{verb}, args...)...).Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok && len(failed.Stderr) > 0 {
+		err = errors.New(strings.TrimPrefix(strings.TrimSpace(string(failed.Stderr)), "Error: "))
 	}
-	return string(text) + "\n", nil
+	if err != nil {
+		return "", fmt.Errorf("helm %s: %w", verb, err)
+	}
+	return string(text), nil
 }
 
 // Run runs Helm with this process's input and output, and returns its exit status.

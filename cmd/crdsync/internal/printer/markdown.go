@@ -21,6 +21,9 @@ func (p *Printer) PlanMarkdown(r report.Report) {
 	}
 	heading, text := planSummary(r)
 	p.printf("\n**%s** %s\n", heading, text)
+	if r.Releases.Found > 0 {
+		p.printf("\n**Releases:** %s\n", releasesSummary(r.Releases))
+	}
 	for _, src := range r.Sources {
 		p.printf("\n### %s: %s\n", markdownCode(src.Name+" "+src.Version), prose.Inert(string(src.State)))
 		if src.InstalledVersion != "" && src.InstalledVersion != src.Version {

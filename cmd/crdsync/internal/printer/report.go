@@ -81,6 +81,22 @@ func (p *Printer) sources(r report.Report) {
 		p.details(src)
 		p.printf("\n")
 	}
+	p.Releases(r.Releases)
+}
+
+// Releases shows how many there are of each sort, if the sources follow any.
+func (p *Printer) Releases(r report.Releases) {
+	if r.Found > 0 {
+		p.printf("%s %s\n", p.paint(bold, "Releases:"), releasesSummary(r))
+	}
+}
+
+func releasesSummary(r report.Releases) string {
+	text := fmt.Sprintf("%d found, %d checked, %d without CRDs, %d not followed", r.Found, r.Checked, r.WithoutCRDs, r.NotFollowed)
+	if r.Failed > 0 {
+		text += fmt.Sprintf(", %d failed", r.Failed)
+	}
+	return text + "."
 }
 
 func (p *Printer) details(src report.Source) {

@@ -33,6 +33,10 @@ func (s Survey) AddTo(ctx context.Context, rights *Rights, sources []config.Sour
 		}
 	}
 	for _, member := range s.Loader.Expand(ctx, sources) {
+		if member.NotFollowed != "" {
+			s.Warn(errors.New(member.NotFollowed))
+			continue
+		}
 		names, err := s.shipped(ctx, member)
 		switch {
 		case err == nil:

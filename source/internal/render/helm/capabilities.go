@@ -37,7 +37,6 @@ func capabilities(kubeVersion string, extraAPIs []string) (*chartutil.Capabiliti
 	return &chartutil.Capabilities{
 		KubeVersion: chartutil.KubeVersion{Version: "v" + server.String(), Major: fmt.Sprint(server.Major()), Minor: fmt.Sprint(server.Minor())},
 		APIVersions: slices.Compact(apis),
-		HelmVersion: chartutil.DefaultCapabilities.HelmVersion,
 	}, nil
 }
 

@@ -37,11 +37,15 @@ type Release struct {
 	Values map[string]any
 	// SecretValues says that some of Values came from a Secret.
 	SecretValues bool
+	// Unknown are the values that could not be had. The render fails if one of them could change a CRD.
+	Unknown []Unknown
 }
 
 // Command is what sets a real install or upgrade apart from `helm template`.
 type Command struct {
-	IsUpgrade bool
+	// HelmVersion is like v3.19.0. The default is DefaultVersion.
+	HelmVersion string `json:",omitempty"`
+	IsUpgrade   bool
 	// APIVersions are added to the built-in ones.
 	APIVersions []string
 	// Defaults, if not nil, take the place of the chart's own values.
@@ -54,6 +58,10 @@ type Output struct {
 	Files         []File
 	// SkippedFailure is the error of the first template that was skipped because it failed and holds no CRD.
 	SkippedFailure error
+	// HasCRDs says that the chart holds some, be they switched off.
+	HasCRDs bool
+	// Skipped has the text of each template that was skipped.
+	Skipped []File
 }
 
 // File is the content of a file in crds/, or the output of a template.
@@ -69,6 +77,8 @@ type prepared struct {
 	origins      map[*chart.File]string
 	release      Release
 	capabilities *chartutil.Capabilities
+	skipped      []File
+	hasCRDs      bool
 }
 
 // Render renders the chart folder or archive of the given name.
@@ -85,7 +95,7 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 			}
 		}
 	}
-	output := &Output{Name: p.chart.Name(), Version: p.chart.Metadata.Version}
+	output := &Output{Name: p.chart.Name(), Version: p.chart.Metadata.Version, HasCRDs: p.hasCRDs}
 	for _, object := range p.chart.CRDObjects() {
 		output.Files = append(output.Files, File{Name: p.origins[object.File], Text: object.File.Data, Static: true})
 	}
@@ -96,6 +106,7 @@ func (r Renderer) Render(t *tree.Tree, name string, release Release) (*Output, e
 			return nil, p.conceal(err)
 		}
 	}
+	output.Skipped = p.skipped
 	templates := templatesOf(p.chart)
 	for _, name := range slices.Sorted(maps.Keys(rendered)) {
 		if !strings.HasSuffix(name, "NOTES.txt") {
@@ -143,11 +154,21 @@ func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared
 		return nil, fmt.Errorf("the chart %s requires Kubernetes %s, not %s; use another version of it", c.Name(), wanted, caps.KubeVersion.Version)
 	}
 	if release.Defaults != nil {
-		c.Values = runtime.DeepCopyJSON(release.Defaults)
+		c.Values, c.Raw = runtime.DeepCopyJSON(release.Defaults), nil
 	}
-	p := &prepared{chart: c, origins: l.origins, release: release, capabilities: caps}
+	if !release.isHelm3() {
+		loadAsHelm4(c)
+		release.Values, _ = renameFunctionsIn(release.Values).(map[string]any)
+	}
+	p := &prepared{chart: c, origins: l.origins, release: release, capabilities: caps, hasCRDs: hasCRDs(c)}
+	if err := p.checkUnknown(); err != nil {
+		return nil, err
+	}
 	if err := chartutil.ProcessDependenciesWithMerge(c, release.Values); err != nil {
 		return nil, fmt.Errorf("the values of %s: %w", c.Name(), p.conceal(err))
+	}
+	if !release.isHelm3() {
+		dropNullDefaults(c, release.Values)
 	}
 	return p, nil
 }
@@ -163,6 +184,7 @@ func (p *prepared) execute() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	values["Capabilities"] = helmCapabilities{p.capabilities, versionInfo{Version: p.release.version()}}
 	return engine.Render(p.chart, values)
 }
 

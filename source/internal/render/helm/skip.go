@@ -44,6 +44,7 @@ func (p *prepared) executeSkippingFailures(failure error) (map[string]string, er
 		}
 		for name, t := range templates {
 			if t == failed || skipped == maxSingleSkips && !t.isPartial() && !finder.mayEmitCRD(name) {
+				p.skipped = append(p.skipped, File{Name: p.origins[t.file], Text: t.file.Data})
 				t.makePartial()
 			}
 		}
@@ -124,20 +125,25 @@ func (c *crdFinder) findInValues(value any) (found bool) {
 }
 
 func (c *crdFinder) mayEmitCRD(name string) bool {
+	text := c.textOf(name)
+	return crdType.MatchString(text) || changesValues.MatchString(text) ||
+		slices.ContainsFunc(c.references, func(word string) bool { return strings.Contains(text, word) })
+}
+
+// textOf returns a template with all that it may include.
+func (c *crdFinder) textOf(name string) string {
+	var text strings.Builder
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
 		body := strings.Join(c.bodies[queue[0]], "\n")
-		if crdType.MatchString(body) || changesValues.MatchString(body) ||
-			slices.ContainsFunc(c.references, func(word string) bool { return strings.Contains(body, word) }) {
-			return true
-		}
+		text.WriteString(body + "\n")
 		for _, included := range c.includedBy(body) {
 			if !seen[included] {
 				seen[included], queue = true, append(queue, included)
 			}
 		}
 	}
-	return false
+	return text.String()
 }
 
 var computedInclude = regexp.MustCompile(`\binclude\s+[^"\s]`)

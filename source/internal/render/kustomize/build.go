@@ -14,6 +14,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -53,46 +54,80 @@ func FileIn(t *tree.Tree, dir string) string {
 	return ""
 }
 
-// Build passes each object that `kustomize build` would print to emit.
-// It replaces http.DefaultTransport, so it needs the process to itself.
-func (b Builder) Build(t *tree.Tree, dir string, emit func(Resource)) error {
-	files := &fileSystem{
-		FileSystem: filesys.MakeFsInMemory(), Builder: b, trees: []*tree.Tree{t},
-		links: map[string]string{}, made: map[string][]byte{}, origins: map[string]Resource{},
-	}
-	// Any field that takes a file takes a URL too, which kustomize gets through this.
-	http.DefaultTransport = files
-	resources, err := krusty.MakeKustomizer(&krusty.Options{
+const crdKind = "CustomResourceDefinition"
+
+// ErrRemote matches the error of a kustomization that names a URL which RemoteBases does not allow.
+var ErrRemote = errors.New("is remote")
+
+func run(files filesys.FileSystem, dir string) (resmap.ResMap, error) {
+	return krusty.MakeKustomizer(&krusty.Options{
 		Reorder:          krusty.ReorderOptionNone,
 		LoadRestrictions: types.LoadRestrictionsNone, // The file system keeps reads inside the source.
 		PluginConfig:     types.DisabledPluginConfig(),
-	}).Run(files, t.Abs(dir))
-	file := t.Show(FileIn(t, dir))
+	}).Run(files, dir)
+}
+
+func (b Builder) newFileSystem(t *tree.Tree) *fileSystem {
+	return &fileSystem{
+		FileSystem: filesys.MakeFsInMemory(), Builder: b, trees: []*tree.Tree{t},
+		links: map[string]string{}, made: map[string][]byte{}, origins: map[string]Resource{},
+	}
+}
+
+// build replaces http.DefaultTransport, so it needs the process to itself.
+func (f *fileSystem) build(dir, file string) (resmap.ResMap, error) {
+	// Any field that takes a file takes a URL too, which kustomize gets through this.
+	http.DefaultTransport = f
+	resources, err := run(f, f.trees[0].Abs(dir))
 	switch {
-	case files.refusal != nil:
-		return files.refusal
+	case f.refusal != nil:
+		return nil, f.refusal
 	case err != nil:
-		return fmt.Errorf("%s: %w", file, files.explain(err))
+		return nil, fmt.Errorf("%s: %w", file, f.explain(err))
+	}
+	return resources, nil
+}
+
+// BuildAs builds a folder as if its kustomization file had this name and content.
+func (b Builder) BuildAs(t *tree.Tree, name string, content []byte) (resmap.ResMap, error) {
+	files := b.newFileSystem(t)
+	local, err := files.localize(t, path.Dir(name), content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Show(name), err)
+	}
+	files.made[t.Abs(name)] = local
+	return files.build(path.Dir(name), t.Show(name))
+}
+
+// Build passes each object that `kustomize build` would print to emit.
+// chartHasCRDs says that one of its helmCharts holds CRDs, be they switched off.
+func (b Builder) Build(t *tree.Tree, dir string, emit func(Resource)) (chartHasCRDs bool, err error) {
+	files, file := b.newFileSystem(t), t.Show(FileIn(t, dir))
+	resources, err := files.build(dir, file)
+	if err != nil {
+		return false, err
 	}
 	for _, resource := range resources.Resources() {
 		document, err := yamldoc.FromNode(resource.YNode())
-		if err != nil && resource.GetKind() == "CustomResourceDefinition" {
-			return fmt.Errorf("%s: %s: %w", file, resource.GetName(), err)
+		if err != nil && resource.GetKind() == crdKind {
+			return false, fmt.Errorf("%s: %s: %w", file, resource.GetName(), err)
 		} else if err != nil {
 			document = map[string]any{"kind": resource.GetKind()} // It is only counted.
 		}
 		origin := files.origins[resource.GetName()]
 		emit(Resource{File: cmp.Or(origin.File, file), Document: document, Static: origin.Static})
 	}
-	return nil
+	return files.chartHasCRDs, nil
 }
 
-// Kustomize quotes the whole of a patch that it cannot read, and that may be for a Secret.
-var quotedPatch = regexp.MustCompile("(?s) with config: `.*\n`| from \\[patch: \".*\"\\]")
+// Kustomize quotes the whole of a patch that it cannot read, and that may be for a Secret. In a component, it escapes that once more.
+var quotedPatch = regexp.MustCompile(`(?s) with config: \x60.*(\n|\\n)\x60| from \[patch: \\*".*"\]`)
+
+var quotedLiterals = regexp.MustCompile(`(?s)literal sources \[.*`)
 
 // explain rewrites kustomize's error in the source's terms.
 func (f *fileSystem) explain(err error) error {
-	message := quotedPatch.ReplaceAllString(err.Error(), "")
+	message := quotedLiterals.ReplaceAllString(quotedPatch.ReplaceAllString(err.Error(), ""), "a generator's literals have to be written KEY=VALUE")
 	if strings.Contains(message, "external plugins disabled") || strings.Contains(message, "--enable-helm") {
 		return errors.New("it uses a plugin, and a render runs none; commit the plugin's output, or use helmCharts for a chart")
 	}

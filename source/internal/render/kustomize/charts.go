@@ -42,6 +42,7 @@ func (f *fileSystem) inflate(t *tree.Tree, dir string, k *types.Kustomization, e
 	if err != nil {
 		return nil, err
 	}
+	f.chartHasCRDs = f.chartHasCRDs || output.HasCRDs
 	var manifests []byte
 	for _, file := range output.Files {
 		if file.Static && !entry.IncludeCRDs {

@@ -30,7 +30,8 @@ type fileSystem struct {
 	// origins holds the file of each CRD, by name.
 	origins map[string]Resource
 	// refusal is the first error of ours. Kustomize drops some, and buries the rest.
-	refusal error
+	refusal      error
+	chartHasCRDs bool
 }
 
 func (f *fileSystem) refuse(err error) error {
@@ -87,8 +88,10 @@ func (f *fileSystem) ReadFile(abs string) ([]byte, error) {
 	switch {
 	case err != nil:
 	case slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)):
-		if data, err = f.localize(t, path.Dir(name), data); err != nil {
+		if data, err = f.localize(t, path.Dir(name), data); errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%s: %s", t.Show(name), err.Error()) // Not wrapped: the kustomization itself exists.
+		} else if err != nil {
+			err = fmt.Errorf("%s: %w", t.Show(name), err)
 		}
 	default:
 		data, err = f.normalize(data, Resource{File: t.Show(name)})

@@ -51,7 +51,7 @@ func (f *fileSystem) checkAllowed(entry string) error {
 	case err != nil || slices.Contains(strings.FieldsFunc(plain, func(r rune) bool { return r == '/' || r == '\\' }), ".."):
 		return fmt.Errorf("%s is not a plain URL; write it without .. or broken escapes", Redact(address))
 	case !slices.ContainsFunc(f.RemoteBases, func(prefix string) bool { return isUnder(address, spellOut(prefix)) }):
-		return fmt.Errorf("%s is remote; add a prefix of it to remoteBases to allow that", Redact(address))
+		return fmt.Errorf("%s %w; add a prefix of it to remoteBases to allow that", Redact(address), ErrRemote)
 	}
 	return nil
 }

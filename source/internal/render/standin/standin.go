@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"path"
 	"regexp"
 	"strings"
@@ -23,6 +24,9 @@ import (
 // LongestLink is the most bytes that a link's target can have.
 const LongestLink = 4096
 
+// So many bytes tell text from binary data.
+const sniffed = 512
+
 const restoreLink = "as a link does when it is unpacked or checked out as a plain file; restore the link, or put what it leads to in its place"
 
 // CheckText refuses a file that is not UTF-8. Hidden files pass, since macOS
@@ -30,6 +34,10 @@ const restoreLink = "as a link does when it is unpacked or checked out as a plai
 func CheckText(file string, text []byte) error {
 	if tree.IsHidden(file) || utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
 		return nil
+	}
+	// Text in another encoding has no control characters either, apart from the zeros of UTF-16.
+	if kind := http.DetectContentType(bytes.ReplaceAll(text[:min(len(text), sniffed)], []byte{0}, nil)); !strings.HasPrefix(kind, "text/") {
+		return fmt.Errorf("%s is binary data, and holds no manifests; check the source's URL and path, or remove the file", file)
 	}
 	return fmt.Errorf("%s cannot be read as text, so CRDs in it would be missed; save the file as UTF-8, or remove it", file)
 }

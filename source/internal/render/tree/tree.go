@@ -18,7 +18,10 @@ import (
 // Tree is a folder. Names in it are relative and use slashes; "." is its top.
 type Tree struct {
 	// Dir is the folder's absolute path, without links.
-	Dir   string
+	Dir string
+	// OnResolve, if set, is told of each name that is looked up, whether it exists or not.
+	OnResolve func(name string)
+
 	label string
 	root  *os.Root
 }
@@ -68,6 +71,9 @@ func (t *Tree) Abs(name string) string {
 func (t *Tree) Resolve(name string) (string, fs.FileInfo, error) {
 	if !filepath.IsLocal(filepath.FromSlash(name)) {
 		return "", nil, fmt.Errorf("%s is outside the source, and a render reads nothing there", t.Show(name))
+	}
+	if t.OnResolve != nil {
+		t.OnResolve(path.Clean(name))
 	}
 	abs, err := filepath.EvalSymlinks(t.Abs(name))
 	if err != nil {
