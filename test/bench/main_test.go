@@ -21,6 +21,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crdsync/crdsync/source"
 	"github.com/crdsync/crdsync/test/harness"
 )
 
@@ -30,6 +31,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	source.ServeRenderChild()
 	harness.Main(m)
 }
 

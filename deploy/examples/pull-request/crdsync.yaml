@@ -2,5 +2,9 @@
 # The names have to be the same, since each finds its source's inventory.
 sources:
   - name: flux
-    follow: {helmRelease: "*/*", path: clusters/production}
+    follow:
+      helmRelease: "*/*"
+      path: clusters/production
+      # This checks the CRDs of a release that has handed them over, too.
+      switchOnCRDs: true
     adopt: true

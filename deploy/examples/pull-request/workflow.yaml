@@ -15,16 +15,22 @@ jobs:
         with: {go-version: stable, cache: false}
       - run: go install github.com/crdsync/crdsync/cmd/crdsync@latest
 
+      # A checkout stands in for the branch that it is on.
+      - name: Take the pull request for its base branch
+        env:
+          BASE: ${{ github.base_ref }}
+        run: git -C new switch --quiet --force-create "$BASE"
+
       # This needs no cluster. Exit 3 means a breaking change, and plan says whether it hurts.
       - name: Compare the schemas
         run: |
           crdsync diff -c old/crdsync.yaml -c new/crdsync.yaml -o markdown >> "$GITHUB_STEP_SUMMARY" || test $? -eq 3
 
-      # Use an account that can only read: a pull request decides what runs here.
+      # Use an account with the role of "crdsync rbac --read-only": a pull request decides what runs here.
       - name: Check against the live objects
         env:
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
           KUBECONFIG_CONTENT: ${{ secrets.READ_ONLY_KUBECONFIG }}
         run: |
           printf '%s' "$KUBECONFIG_CONTENT" > "$KUBECONFIG"
-          crdsync plan -c new/crdsync.yaml --diff -o markdown >> "$GITHUB_STEP_SUMMARY"
+          crdsync plan -c new/crdsync.yaml --strict --diff -o markdown >> "$GITHUB_STEP_SUMMARY"
