@@ -56,6 +56,8 @@ func TestAnAppOfApps(t *testing.T) {
 		"other destinations are named": {files: fleet, members: map[string]string{"ns-hub": "olds xabc", "ns-shop": "skipped: follow.destinations", "ns-far": "skipped: follow.destinations"}},
 		"or followed": {files: fleet, with: config.Follow{Destinations: &config.Destinations{"edge", "https://FAR.example.com"}},
 			members: map[string]string{"ns-hub": "olds xabc", "ns-shop": "news xabc", "ns-far": "olds xabc"}},
+		"a destination that is still a template is not left out": {with: config.Follow{Destinations: &config.Destinations{"edge"}, OnlyDestinations: true},
+			files: files{"cluster/a.yaml": app("shop", "source: {"+shopChart+"1.0.0}, destination: {server: '{{.url}}'}")}, members: shop("skipped: {{.url}}")},
 		"or a spoke's alone": {files: fleet, with: config.Follow{Destinations: &config.Destinations{"edge"}, OnlyDestinations: true}, members: shop("news xabc")},
 	})
 }
@@ -104,8 +106,9 @@ func TestApplicationSets(t *testing.T) {
 
 		"any other generator is named": {files: repository(applicationSet(versions+", {clusters: {}}", shopChart+"'{{version}}'", "'{{name}}'")),
 			members: merged(byVersion, files{"applicationset-ns-set": "skipped: its clusters generator"})},
-		"also in a matrix":      {files: repository(applicationSet("{matrix: {generators: ["+versions+", {scmProvider: {}}]}}", shopChart+"1.0.0", "a")), err: "its scmProvider generator"},
-		"a template that fails": {files: repository(goTemplate(applicationSet(versions, shopChart+"1.0.0", "'{{ .absent }}'"), "")), err: `"absent"`},
+		"and so is a set that is empty": {files: repository(applicationSet(strings.Replace(folders, "apps/*", "app/*", 1), shopChart+"1.0.0", "a")), err: "generates no Application"},
+		"also in a matrix":              {files: repository(applicationSet("{matrix: {generators: ["+versions+", {scmProvider: {}}]}}", shopChart+"1.0.0", "a")), err: "its scmProvider generator"},
+		"a template that fails":         {files: repository(goTemplate(applicationSet(versions, shopChart+"1.0.0", "'{{ .absent }}'"), "")), err: `"absent"`},
 		"a matrix without bound": {err: "more than 10000", files: repository(applicationSet(
 			fmt.Sprintf("{matrix: {generators: [%[1]s, %[1]s]}}", "{list: {elements: ["+strings.Repeat("{a: b}, ", 200)+"]}}"), shopChart+"1.0.0", "a"))},
 	})

@@ -136,10 +136,14 @@ func TestAFolderOfPlainManifests(t *testing.T) {
 	h.follow(t, anyHelmRelease, map[string]repositoryCase{
 		"folders are entered, and other files passed over": {members: shop("olds xabc"), files: plain(files{
 			"a/repo.yml": chartRepo, "b/c/release.yaml": oldRelease, "chart/templates/map.yaml": "kind: ConfigMap\n{{ end }}", ".hidden/release.yaml": releaseAt("1.1.0", "")})},
-		"UTF-16 is read":             {files: plain(files{"all.yaml": wide}), members: shop("olds xabc")},
-		"one file is read":           {files: files{"built": chartRepo + "\n---\n" + oldRelease, "other.yaml": releaseAt("1.1.0", "")}, path: "built", members: shop("olds xabc")},
-		"a login may be missing":     {files: plain(files{"repo.yaml": strings.Replace(chartRepo, "url:", "secretRef: {name: none}, url:", 1), "release.yaml": oldRelease}), members: shop("olds xabc")},
-		"no release is an error":     {files: plain(files{"repo.yaml": chartRepo}), err: "matches HelmRelease */*"},
+		"UTF-16 is read":         {files: plain(files{"all.yaml": wide}), members: shop("olds xabc")},
+		"one file is read":       {files: files{"built": chartRepo + "\n---\n" + oldRelease, "other.yaml": releaseAt("1.1.0", "")}, path: "built", members: shop("olds xabc")},
+		"a login may be missing": {files: plain(files{"repo.yaml": strings.Replace(chartRepo, "url:", "secretRef: {name: none}, url:", 1), "release.yaml": oldRelease}), members: shop("olds xabc")},
+		"no release is an error": {files: plain(files{"repo.yaml": chartRepo}), err: "matches HelmRelease */*"},
+		"so is a mistyped kind":  {files: plain(files{"release.yaml": strings.Replace(oldRelease, "HelmRelease", "helmrelease", 1)}), err: "write HelmRelease"},
+		"so is a missing name":   {files: plain(files{"apps.yaml": fluxKustomization("", "path: apps")}), err: "a Kustomization has no metadata.name"},
+		"so is a name that kustomize panics at": {err: "cluster/kustomization.yaml: kustomize cannot build it",
+			files: plain(files{"kustomization.yaml": "{namespace: ns, resources: [a.yaml]}", "a.yaml": strings.Replace(oldRelease, "name: shop", "name: 'a, b'", 1)})},
 		"so is a mistyped path":      {files: plain(files{"repo.yaml": chartRepo}), path: "clutser", err: "did you mean"},
 		"so is a release's syntax":   {files: plain(files{"release.yaml": oldRelease + "}"}), err: "release.yaml: line 1"},
 		"a version has to be quoted": {files: plain(files{"repo.yaml": chartRepo, "release.yaml": strings.Replace(oldRelease, "'1.0.0'", "1.10", 1)}), members: shop("failed: put quotes around")},
@@ -217,8 +221,8 @@ func TestTheRepositoryIsBuiltAsFluxDoes(t *testing.T) {
 		"so is a chart of releases": {members: shop("skipped: deploys further releases"), files: deploying("interval: 1h",
 			helmRelease("chart: {spec: {chart: all, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}"),
 			files{"all/Chart.yaml": "{apiVersion: v2, name: all, version: 1.0.0}", "all/templates/a.yaml": oldRelease})},
-		"a literal is not quoted": {err: "KEY=VALUE", files: deploying("interval: 1h", "", files{"apps/kustomization.yaml": "secretGenerator: [{name: s, literals: ['a={secret', b]}]"})},
-		"unless it opts out":      {files: optedOut, members: shop("olds xabc")},
+		"a literal is not quoted":     {err: "KEY=VALUE", files: deploying("interval: 1h", "", files{"apps/kustomization.yaml": "secretGenerator: [{name: s, literals: ['a={secret', b]}]"})},
+		"and so is one that opts out": {files: optedOut, members: merged(elsewhere, files{"kustomization-flux-system-other": "skipped: crdsync.dev/follow"})},
 		"a remote base has to be allowed": {members: map[string]string{"ns-shop": "olds xabc", "kustomization-flux-system-far": "skipped: remoteBases"},
 			files: deploying("interval: 1h", oldRelease, files{"cluster/far.yaml": fluxKustomization("far", "path: far"), "far/kustomization.yaml": "resources: ['CHARTS/a.yaml']"})},
 
@@ -260,7 +264,7 @@ func TestVariablesAndValuesThatOnlyTheClusterHas(t *testing.T) {
 		"an optional Secret may be absent": {members: shop("news xabc"),
 			files: deploying("postBuild: {substitute: {A: a}, substituteFrom: [{kind: Secret, name: none, optional: true}]}", releaseAt("${V:=1.1.0}", ""), nil)},
 
-		"an unknown version fails":         {files: deploying(fromSecret, releaseAt("${V:=1.0.0}", ""), nil), members: shop("failed: the variable V of the Secret flux-system/settings")},
+		"an unknown version fails":         {files: deploying(fromSecret, releaseAt("${V:=1.0.0}", ""), nil), members: shop("failed: the variable V, perhaps from the Secret flux-system/settings")},
 		"so does a value that a CRD reads": {files: deploying(fromSecret, releaseAt("1.0.0", "values: {crds: {install: '${CRDS}'}}"), nil), members: shop("failed: depend on crds.install")},
 		"any other value does not":         {files: deploying(fromSecret, releaseAt("1.0.0", "values: {ingress: {hosts: ['shop.${DOMAIN}']}}"), nil), members: shop("olds xabc")},
 		"an encrypted variable is unknown": {files: deploying(fromSecret, releaseAt("${V}", ""), settings("Secret", "stringData: {V: x}, sops: {}")), members: shop("failed: encrypted with SOPS")},
@@ -280,7 +284,7 @@ func TestVariablesAndValuesThatOnlyTheClusterHas(t *testing.T) {
 	t.Run("the values that the message asks for mend it", func(t *testing.T) {
 		root := h.checkout(t, deploying(fromSecret, releaseAt("1.0.0", "values: {a: '${A}'}, "+fmt.Sprintf(secretValues, "")), nil))
 		src := config.Source{Name: "shop", Follow: &config.Follow{HelmRelease: "ns/shop", Path: root + "/cluster"}}
-		wantFailure(t, newLoader(t), src, "set each in the values of a source that names this release")
+		wantFailure(t, newLoader(t), src, "a copy of this source that names the release, and set each in its values")
 		src.Values = config.Values{"a": "1", "b": "2", "c": "3", "crds": map[string]any{"install": true}}
 		wantCRDs(t, newLoader(t), src, "olds", "x123")
 	})

@@ -33,12 +33,13 @@ type Member struct {
 	// NotFollowed, if set, says why the releases of a Kustomization or an ApplicationSet
 	// are not among the matches. Source is then suspended, and has no locator.
 	NotFollowed string
+	optedOut    bool
 }
 
 // Count returns what the member adds to a report's releases, given the error of its render.
 func (m Member) Count(err error) report.Releases {
 	switch {
-	case m.NotFollowed != "":
+	case m.NotFollowed != "" && !m.optedOut:
 		return report.Releases{Found: 1, NotFollowed: 1}
 	case m.Follow == nil || m.Suspend || m.Err != nil || errors.Is(err, ErrGone):
 		return report.Releases{}
@@ -200,7 +201,7 @@ func standInFor(glob config.Source, n gitops.NotFollowed, names memberNames) Mem
 	name := names.choose(glob.Name, path.Join(string(n.Ref.Kind), n.Ref.Namespace, n.Ref.Name))
 	names.taken.Insert(name)
 	src := config.Source{Name: name, Suspend: true, Wave: glob.Wave, Interval: glob.Interval, Timeout: glob.Timeout}
-	return Member{Source: src, Pattern: glob.Name, NotFollowed: describe(n)}
+	return Member{Source: src, Pattern: glob.Name, NotFollowed: describe(n), optedOut: n.OptedOut}
 }
 
 // memberNames is what decides the name of a glob's match.

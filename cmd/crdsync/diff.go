@@ -117,7 +117,7 @@ Exits 0, or 1 on a failure, or 3 when a change is breaking.`,
 		if err != nil {
 			return err
 		}
-		return cmp.Or(printDiff(cmd.OutOrStdout(), output, changes), strict.check(cmd, updated.releases))
+		return cmp.Or(printDiff(cmd.OutOrStdout(), output, changes), strict.check(cmd, updated.releases, len(old.names)+len(updated.names) > 0))
 	}
 	return cmd
 }

@@ -51,7 +51,7 @@ Exits 0, or 1 on a failure, or 3 when a finding blocks a source.`,
 			printer.New(cmd.OutOrStdout()).PlanMarkdown(result)
 			show = func(*printer.Printer, report.Report) {}
 		}
-		err = cmp.Or(printReport(cmd, output, result, show), exitFor(result), strict.check(cmd, result.Releases))
+		err = cmp.Or(printReport(cmd, output, result, show), exitFor(result), strict.check(cmd, result.Releases, len(result.Sources) > 0 || result.Error != ""))
 		if err == nil && *detailed && slices.ContainsFunc(result.Sources, report.Source.HasChanges) {
 			return exitChanges
 		}

@@ -57,7 +57,7 @@ It needs a cluster only for follow and for Secrets.`,
 		} else {
 			err = rendered.writeYAML(out)
 		}
-		return cmp.Or(err, out.Flush(), strict.check(cmd, rendered.releases))
+		return cmp.Or(err, out.Flush(), strict.check(cmd, rendered.releases, len(rendered.names) > 0))
 	}
 	return cmd
 }
@@ -89,7 +89,7 @@ func renderConfig(cmd *cobra.Command, g *globalFlags, cfg *config.Config, names 
 		count := member.Count(err)
 		rendered.releases.Add(count)
 		switch isMatch := member.Pattern != ""; {
-		case isMatch && count.NotFollowed > 0:
+		case isMatch && count.NotFollowed > 0, member.NotFollowed != "":
 			cmd.PrintErrf("Skipped %s: %s\n", member.Name, prose.Inert(err.Error()))
 		case err != nil && (!isMatch || !errors.Is(err, source.ErrNoCRDs)):
 			return nil, fmt.Errorf("%s: %w", member.Name, err)

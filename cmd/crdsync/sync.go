@@ -41,7 +41,7 @@ Exits 0 when done, 1 on a failure, and 3 when a finding blocks a source.`,
 		if err != nil {
 			return err
 		}
-		return cmp.Or(printReport(cmd, output, result, (*printer.Printer).Sync), exitFor(result), strict.check(cmd, result.Releases))
+		return cmp.Or(printReport(cmd, output, result, (*printer.Printer).Sync), exitFor(result), strict.check(cmd, result.Releases, len(result.Sources) > 0 || result.Error != ""))
 	}
 	return cmd
 }

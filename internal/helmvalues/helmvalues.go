@@ -37,3 +37,28 @@ func Merge(base, top map[string]any) map[string]any {
 	}
 	return merged
 }
+
+// Replace returns a copy of the values, with each scalar of one type replaced.
+func Replace[T, R any](values map[string]any, replace func(T) R) map[string]any {
+	var copyOf func(any) any
+	copyOf = func(value any) any {
+		switch value := value.(type) {
+		case map[string]any:
+			return Replace(value, replace)
+		case []any:
+			items := make([]any, len(value))
+			for i, item := range value {
+				items[i] = copyOf(item)
+			}
+			return items
+		case T:
+			return replace(value)
+		}
+		return value
+	}
+	copied := make(map[string]any, len(values))
+	for key, value := range values {
+		copied[key] = copyOf(value)
+	}
+	return copied
+}

@@ -89,6 +89,8 @@ func TestThePullRequestRecipe(t *testing.T) {
 	synced := n.Report(done, "sync", "-c", "old/crdsync.yaml")
 	wantEqual(t, "the releases", synced.Releases, report.Releases{Found: 2, Checked: 1, WithoutCRDs: 1})
 	paint(n.Env)
+	n.WriteConfig("sources: [{name: forgetful, follow: {helmRelease: '*/*'}}]")
+	wantText(t, n.Expect(blocked, "plan", "--strict").Stderr, "no release was found")
 	admin := *n.Env
 	n.Apply("admin", n.Expect(done, "rbac", "--read-only", "--inventory-namespace", n.Namespace).Stdout+"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: crdsync}}")
 	n.BecomeServiceAccount("crdsync")
@@ -109,4 +111,12 @@ func TestThePullRequestRecipe(t *testing.T) {
 	checkOut("new", installed, map[string]string{"clusters/production/apps.yaml": ""})
 	wantText(t, terminal.Type(failed, script).Stderr, "matches HelmRelease */*")
 	wantPainted(&admin)
+
+	t.Log("a release may switch its CRDs off only once Helm would keep them")
+	admin.PatchCRD("helm", widget.Name(), fmt.Sprintf("metadata: {annotations: {helm.sh/resource-policy: null, meta.helm.sh/release-name: widgets, "+
+		"meta.helm.sh/release-namespace: %s}, labels: {app.kubernetes.io/managed-by: Helm}}", n.Namespace))
+	review(done, installed, nil)
+	handedOver := ways["of a release that is handed over"]
+	n.Must(shell(&admin, suggested(n, `first run: (.*)`, review(blocked, installed, handedOver))))
+	review(done, installed, handedOver)
 }

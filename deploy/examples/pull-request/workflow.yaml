@@ -21,10 +21,10 @@ jobs:
           BASE: ${{ github.base_ref }}
         run: git -C new switch --quiet --force-create "$BASE"
 
-      # This needs no cluster. Exit 3 means a breaking change, and plan says whether it hurts.
+      # This needs no cluster, and only informs: a base branch that is broken must not fail its own repair.
       - name: Compare the schemas
         run: |
-          crdsync diff -c old/crdsync.yaml -c new/crdsync.yaml -o markdown >> "$GITHUB_STEP_SUMMARY" || test $? -eq 3
+          crdsync diff -c old/crdsync.yaml -c new/crdsync.yaml -o markdown >> "$GITHUB_STEP_SUMMARY" || true
 
       # Use an account with the role of "crdsync rbac --read-only": a pull request decides what runs here.
       - name: Check against the live objects

@@ -35,5 +35,10 @@ func (d Destinations) leaveOut(object map[string]any) bool {
 	var app struct {
 		Spec struct{ Destination destination }
 	}
-	return d.Only && Decode(object, &app) == nil && !d.include(app.Spec.Destination)
+	if !d.Only || Decode(object, &app) != nil {
+		return false
+	}
+	// One that is empty, or is a template that was not filled in, may be meant for this cluster.
+	to := app.Spec.Destination
+	return !d.include(to) && to.Name+to.Server != "" && !strings.ContainsAny(to.Name+to.Server, "{<")
 }

@@ -42,7 +42,7 @@ func (p Placeholders) In(values ...any) string {
 // check fails if one of the settings has a placeholder.
 func (p Placeholders) check(what string, settings ...any) error {
 	if from := p.In(settings...); from != "" {
-		return fmt.Errorf("%s on %s; add that to the repository, or %s", what, from, ownLocator)
+		return fmt.Errorf("%s on %s; define it in a ConfigMap of the repository, or %s", what, from, ownLocator)
 	}
 	return nil
 }

@@ -48,26 +48,25 @@ func (f *finder) applicationSet(m *follow.Manifest) work {
 		for _, written := range set.Spec.Generators {
 			all, errGenerator := expansion{f, set.Spec.templating}.generate(written, nil)
 			for _, p := range all {
-				app, errTemplate := set.application(written, p)
+				app, errTemplate := set.application(origin{m.Ref.String(), m.Ref.Namespace}, written, p)
 				if errTemplate != nil {
 					errGenerator = errTemplate
 					break
 				}
-				// The controller keeps its Applications in its own namespace.
-				metadata, _ := app["metadata"].(map[string]any)
-				delete(metadata, "namespace")
-				found = append(found, origin{m.Ref.String(), m.Ref.Namespace}.manifests(app)...)
+				found = append(found, app...)
 			}
 			err = errors.Join(err, errGenerator)
 		}
 		if err != nil {
-			err = skip("%w", err)
+			return found, skip("%w", err)
+		} else if len(found) == 0 {
+			return nil, skip("it generates no Application; check its generators and their paths")
 		}
-		return found, err
+		return found, nil
 	}}
 }
 
-func (s applicationSet) application(generator map[string]any, p parameters) (map[string]any, error) {
+func (s applicationSet) application(from origin, generator map[string]any, p parameters) ([]*follow.Manifest, error) {
 	template := s.Spec.Template
 	for _, settings := range generator {
 		fields, _ := settings.(map[string]any)
@@ -89,7 +88,10 @@ func (s applicationSet) application(generator map[string]any, p parameters) (map
 	app, _ := filled.(map[string]any)
 	app = helmvalues.Merge(app, patch)
 	app["apiVersion"], app["kind"] = "argoproj.io/v1alpha1", string(follow.Application)
-	return app, nil
+	// The controller keeps its Applications in its own namespace.
+	metadata, _ := app["metadata"].(map[string]any)
+	delete(metadata, "namespace")
+	return from.manifests(app)
 }
 
 // withoutEmpty drops the fields that a generator's template has only because the schema requires them.

@@ -78,7 +78,7 @@ func (f *finder) variablesOf(ctx context.Context, parent *follow.Manifest, setti
 }
 
 func (v variables) placeholder(name, from string) variable {
-	return variable{Value: v.unknown.For(fmt.Sprintf("the variable %s of %s", name, from))}
+	return variable{Value: v.unknown.For(fmt.Sprintf("the variable %s, perhaps from %s", name, from))}
 }
 
 var variableName = regexp.MustCompile(`\$\{#?([A-Za-z_]\w*)`)

@@ -64,6 +64,8 @@ type NotFollowed struct {
 	Reason string
 	// FailsToo says that Ref is a release which, if it is followed, fails for the same reason.
 	FailsToo bool
+	// OptedOut says that its file asks for this.
+	OptedOut bool
 }
 
 // notFollowed is an error that is reported, and stops nothing else.
@@ -234,7 +236,7 @@ func (f *finder) result() (*Result, error) {
 	judge := func(ref follow.Ref, err error) error {
 		skipped, isSkipped := errors.AsType[notFollowed](err)
 		if isSkipped || errors.Is(err, kustomize.ErrRemote) {
-			result.NotFollowed = append(result.NotFollowed, NotFollowed{ref, err.Error(), skipped.failsToo})
+			result.NotFollowed = append(result.NotFollowed, NotFollowed{Ref: ref, Reason: err.Error(), FailsToo: skipped.failsToo})
 			return nil
 		}
 		return err
@@ -245,7 +247,11 @@ func (f *finder) result() (*Result, error) {
 		}
 	}
 	for _, ref := range f.folder.Refs() {
-		if result.Manifests = append(result.Manifests, f.folder.Manifests[ref]); f.outputs[ref] == nil {
+		m := f.folder.Manifests[ref]
+		if follow.HasOptedOut(m.Object) && DeploysMore(m.Object) {
+			result.NotFollowed = append(result.NotFollowed, NotFollowed{Ref: ref, Reason: "it has the annotation " + follow.OptOut + ": disabled", OptedOut: true})
+		}
+		if result.Manifests = append(result.Manifests, m); f.outputs[ref] == nil {
 			continue
 		}
 		if err := judge(ref, f.outputs[ref].err); err != nil {

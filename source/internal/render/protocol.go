@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 )
 
 // The parent writes an order to the child's stdin. The child writes messages
@@ -29,7 +30,7 @@ type order struct {
 
 func newOrder(req Request) order {
 	o := order{Request: req}
-	o.Values = markFloats(req.Values).(map[string]any)
+	o.Values = helmvalues.Replace(req.Values, markFloat)
 	o.Limits.Unpacked, o.Limits.Memory, o.Limits.Files = int64(req.Limits.Unpacked), int64(req.Limits.RenderMemory), req.Limits.Files
 	return o
 }
@@ -75,25 +76,8 @@ func printable(text string) string {
 	}, text)
 }
 
-// markFloats spells each float with an exponent, so that the child can tell it
+// markFloat spells a float with an exponent, so that the child can tell it
 // from an integer. Templates can: a values file gives floats, --set integers.
-func markFloats(value any) any {
-	switch value := value.(type) {
-	case float64:
-		return json.Number(strconv.FormatFloat(value, 'e', -1, 64))
-	case []any:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = markFloats(item)
-		}
-		return items
-	case map[string]any:
-		marked := make(map[string]any, len(value))
-		for key, item := range value {
-			marked[key] = markFloats(item)
-		}
-		return marked
-	default:
-		return value
-	}
+func markFloat(value float64) json.Number {
+	return json.Number(strconv.FormatFloat(value, 'e', -1, 64))
 }

@@ -13,19 +13,39 @@ import (
 	"github.com/crdsync/crdsync/report"
 	"github.com/crdsync/crdsync/sync/internal/check"
 	"github.com/crdsync/crdsync/sync/internal/ownership"
+	"github.com/crdsync/crdsync/sync/internal/target"
 )
 
 // neighbourFindings says what another tool may still do to a live CRD, by its metadata alone.
 // next is the CRD after this plan's write, so that a plan, its sync and the next poll all say the same.
 func (c *checker) neighbourFindings(live, next metav1.Object) []report.Finding {
-	return append(c.helmFindings(live), c.applierFindings(live, next)...)
+	return slices.Concat(c.switchedOffFindings(live), c.helmFindings(live), c.applierFindings(live, next))
+}
+
+// switchedOffFindings blocks if the followed release is about to delete a CRD that only switchOnCRDs still renders.
+// An adoption would keep the CRD, but a pull request's check never makes one.
+func (c *checker) switchedOffFindings(live metav1.Object) []report.Finding {
+	follow, rendered, release := c.Target.Source.Follow, c.Target.CRDs[live.GetName()], marks.HelmRelease(live)
+	if follow == nil || !follow.SwitchOnCRDs || release == "" || marks.KeptByHelm(live) || rendered.CoWriter != nil || isWrittenByRelease(rendered) {
+		return nil
+	}
+	if !slices.ContainsFunc(marks.Claims(live), func(claim marks.Claim) bool { return claim.Name == follow.HelmRelease }) {
+		return nil
+	}
+	return []report.Finding{check.Finding(report.DataLoss, live.GetName(),
+		"The release %s has the CRD switched off, so Helm would delete it with every object of its kind. To keep it, first run: kubectl annotate --overwrite crd %s %s",
+		release, live.GetName(), marks.KeepFromHelm)}
+}
+
+func isWrittenByRelease(rendered target.CRD) bool {
+	return slices.ContainsFunc(rendered.Notes, func(n inventory.Note) bool { return n.Code == report.NeighbourWrites })
 }
 
 // applierFindings gives at most one NeighbourWrites. The render of a followed
 // release tells more than the live CRD does, and so goes first.
 func (c *checker) applierFindings(live, next metav1.Object) []report.Finding {
 	src, rendered := c.Target.Source, c.Target.CRDs[live.GetName()]
-	if src.Observe || slices.ContainsFunc(rendered.Notes, func(n inventory.Note) bool { return n.Code == report.NeighbourWrites }) {
+	if src.Observe || isWrittenByRelease(rendered) {
 		return nil
 	}
 	// The render has also settled whether a followed Application writes the CRD, which a held one may.

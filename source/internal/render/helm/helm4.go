@@ -47,27 +47,6 @@ func renameFunctions(text string) string {
 	return action.ReplaceAllStringFunc(text, func(action string) string { return mustFunction.ReplaceAllString(action, "${1}to${2}") })
 }
 
-// renameFunctionsIn returns a copy of a value, any text of which tpl may run.
-func renameFunctionsIn(value any) any {
-	switch value := value.(type) {
-	case string:
-		return renameFunctions(value)
-	case []any:
-		items := slices.Clone(value)
-		for i, item := range items {
-			items[i] = renameFunctionsIn(item)
-		}
-		return items
-	case map[string]any:
-		fields := make(map[string]any, len(value))
-		for key, item := range value {
-			fields[key] = renameFunctionsIn(item)
-		}
-		return fields
-	}
-	return value
-}
-
 // loadAsHelm4 changes a chart that has just been loaded.
 func loadAsHelm4(c *chart.Chart) {
 	for _, f := range c.Raw {
@@ -78,7 +57,7 @@ func loadAsHelm4(c *chart.Chart) {
 			}
 		}
 	}
-	c.Values, _ = renameFunctionsIn(c.Values).(map[string]any)
+	c.Values = helmvalues.Replace(c.Values, renameFunctions) // tpl may run any text of the values or the files.
 	for _, f := range slices.Concat(c.Templates, c.Files) {
 		if !strings.HasPrefix(f.Name, "crds/") {
 			f.Data = []byte(renameFunctions(string(f.Data)))

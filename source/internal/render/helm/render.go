@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/crdsync/crdsync/config"
+	"github.com/crdsync/crdsync/internal/helmvalues"
 	"github.com/crdsync/crdsync/source/internal/render/standin"
 	"github.com/crdsync/crdsync/source/internal/render/tree"
 )
@@ -158,7 +159,7 @@ func (r Renderer) prepare(t *tree.Tree, name string, release Release) (*prepared
 	}
 	if !release.isHelm3() {
 		loadAsHelm4(c)
-		release.Values, _ = renameFunctionsIn(release.Values).(map[string]any)
+		release.Values = helmvalues.Replace(release.Values, renameFunctions)
 	}
 	p := &prepared{chart: c, origins: l.origins, release: release, capabilities: caps, hasCRDs: hasCRDs(c)}
 	if err := p.checkUnknown(); err != nil {

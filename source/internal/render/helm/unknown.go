@@ -51,9 +51,9 @@ func (p *prepared) checkUnknown() error {
 			affected = []string{unknown.Path}
 		}
 		if slices.Contains(affected, "") {
-			return fmt.Errorf("the CRDs may depend on any value, and some come from %s; add that to the repository, or give the source a locator of its own", unknown.From)
+			return fmt.Errorf("the CRDs may depend on any value, and some come from %s; give the release a source with a locator of its own", unknown.From)
 		} else if len(affected) > 0 {
-			return fmt.Errorf("the CRDs may depend on %s, which may come from %s; add that to the repository, or set each in the values of a source that names this release",
+			return fmt.Errorf("the CRDs may depend on %s, which may come from %s; add a copy of this source that names the release, and set each in its values",
 				prose.List(affected, 12), unknown.From)
 		}
 	}

@@ -59,7 +59,13 @@ const crdKind = "CustomResourceDefinition"
 // ErrRemote matches the error of a kustomization that names a URL which RemoteBases does not allow.
 var ErrRemote = errors.New("is remote")
 
-func run(files filesys.FileSystem, dir string) (resmap.ResMap, error) {
+func run(files filesys.FileSystem, dir string) (_ resmap.ResMap, err error) {
+	// Kustomize panics on some input, such as a name with a comma.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("kustomize cannot build it: %v", cause)
+		}
+	}()
 	return krusty.MakeKustomizer(&krusty.Options{
 		Reorder:          krusty.ReorderOptionNone,
 		LoadRestrictions: types.LoadRestrictionsNone, // The file system keeps reads inside the source.
