@@ -59,7 +59,7 @@ func BenchmarkHelmCommand(b *testing.B) {
 			upgrade := "helm upgrade --install ours real/" + chart[0] + " -n $NS --no-hooks --history-max 2 --set webhooks.enabled=false,prometheusOperator.admissionWebhooks.enabled=false"
 			terminal.Type(0, "helm repo add real "+charts.URL+"; crdsync "+upgrade+"; kubectl delete apiservice -l app.kubernetes.io/managed-by=Helm; crdsync "+upgrade)
 			// Helm's own time varies by more than crdsync adds, so one that only answers questions stands in for it.
-			bn.Must(os.Chmod(bn.WriteFile("idle-helm", "#!/bin/sh\ncase $2 in --*) exec helm \"$@\";; esac\n"), 0o700))
+			bn.Must(os.Chmod(bn.WriteFile("idle-helm", "#!/bin/sh\ncase $2 in --help|--template=*) exec helm \"$@\";; esac\n"), 0o700))
 			var same, changed series
 			for turn := range turns {
 				same[turn] = bn.measure(terminal.Shell("HELM_BIN=./idle-helm crdsync "+upgrade), 0)
